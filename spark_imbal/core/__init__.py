@@ -1,0 +1,1 @@
+"""Params, errors, schemas, class targets and saving. Private: import from spark_imbal."""

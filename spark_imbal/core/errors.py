@@ -1,0 +1,24 @@
+"""The one error type, and the wording that its messages share."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("spark_imbal")
+
+
+class ImbalError(ValueError):
+    """Input or settings that cannot be used. The message names the cause and the fix."""
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    shown = [repr(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def hint(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or nothing when none is near."""
+    by_spelling = {str(candidate).lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_spelling, n=1)
+    return f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""The only code that moves data between tasks. Private: import from spark_imbal."""

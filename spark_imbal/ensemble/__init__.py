@@ -1,0 +1,1 @@
+"""Balanced ensembles and boosting. Private: import from spark_imbal."""

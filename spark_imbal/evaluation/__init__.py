@@ -1,0 +1,1 @@
+"""Metrics, curves and the report. Private: import from spark_imbal."""

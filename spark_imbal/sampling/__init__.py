@@ -1,0 +1,1 @@
+"""The samplers. Private: import from spark_imbal."""

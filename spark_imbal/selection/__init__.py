@@ -1,0 +1,1 @@
+"""Pipelines, splits, calibration, thresholds and comparison. Private: import from spark_imbal."""
