@@ -1,0 +1,130 @@
+"""What each decision costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.errors import ImbalError, listed
+from spark_imbal.core.labels import Label, same_label
+from spark_imbal.core.params import Rule, is_number, plain_label
+from spark_imbal.core.schema import column, require_numeric
+
+Cost = float | str
+
+
+def _checked(name: str, cost: Any) -> Cost:
+    cost = plain_label(cost)
+    if isinstance(cost, str) and cost:
+        return cost
+    if not is_number(cost) or cost < 0:
+        raise ImbalError(f"The cost {name} must be a finite, non-negative number or a column name, but is {cost!r}.")
+    return float(cost)
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The cost of each outcome: a number, or the name of a column that gives each row its own.
+
+    Examples
+    --------
+    >>> Costs(falsePositive=5, falseNegative="amount")
+    Costs(falsePositive=5.0, falseNegative='amount', truePositive=0.0, trueNegative=0.0)
+    """
+
+    falsePositive: Cost
+    falseNegative: Cost
+    truePositive: Cost = 0.0
+    trueNegative: Cost = 0.0
+
+    def __post_init__(self) -> None:
+        for name, cost in list(vars(self).items()):
+            object.__setattr__(self, name, _checked(name, cost))
+
+    @staticmethod
+    def matrix(costs: Mapping[Label, Mapping[Label, Cost]]) -> "Costs":
+        """Costs for any number of classes, as ``{actual: {predicted: cost}}``. A right answer costs 0 unless listed."""
+        if not isinstance(costs, Mapping) or not all(isinstance(row, Mapping) for row in costs.values()):
+            raise ImbalError(f"A cost matrix is a dict of dicts, {{actual: {{predicted: cost}}}}, but got {costs!r}.")
+        return _Matrix(
+            {
+                plain_label(actual): {
+                    plain_label(said): _checked(f"of calling {actual!r} {said!r}", cost) for said, cost in row.items()
+                }
+                for actual, row in costs.items()
+            }
+        )
+
+    def _grid(self, classes: list[Label], positive: Label | None) -> list[list[Cost]]:
+        """Costs by actual and then predicted class, in the order of ``classes``."""
+        if len(classes) != 2:
+            raise ImbalError(
+                f"falsePositive and falseNegative describe two classes, but there are {len(classes)}:"
+                f" {listed(classes)}. Use Costs.matrix."
+            )
+        grid = [[self.trueNegative, self.falsePositive], [self.falseNegative, self.truePositive]]
+        return grid if classes[1] == positive else [row[::-1] for row in grid[::-1]]
+
+
+class _Matrix(Costs):
+    cells: dict[Label, dict[Label, Cost]]
+
+    def __init__(self, cells: dict[Label, dict[Label, Cost]]) -> None:
+        object.__setattr__(self, "cells", cells)
+
+    def __repr__(self) -> str:
+        return f"Costs.matrix({self.cells!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Matrix) and self.cells == other.cells
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.cells))
+
+    def _grid(self, classes: list[Label], positive: Label | None) -> list[list[Cost]]:
+        return [[self._cost(actual, said) for said in classes] for actual in classes]
+
+    def _cost(self, actual: Label, said: Label) -> Cost:
+        row = next((row for label, row in self.cells.items() if same_label(label, actual)), None)
+        if row is None:
+            raise ImbalError(f"The cost matrix lacks class {actual!r}; it has {listed(self.cells)}. Add a row for it.")
+        cost = next((cost for label, cost in row.items() if same_label(label, said)), 0.0 if said == actual else None)
+        if cost is None:
+            raise ImbalError(f"The cost matrix lacks the cost of predicting {said!r} for class {actual!r}. Add it.")
+        return cost
+
+
+COSTS = Rule("a Costs", lambda value: isinstance(value, Costs))
+
+
+def cost_columns(grid: list[list[Cost]]) -> list[str]:
+    return sorted({cost for row in grid for cost in row if isinstance(cost, str)})
+
+
+def cost_value(cost: Cost) -> Column:
+    return column(cost).cast("double") if isinstance(cost, str) else F.lit(cost)
+
+
+def decision_costs(grid: list[list[Cost]], actual: Column) -> list[Column]:
+    """For each class that could be predicted, what that would cost on a row whose class has the index ``actual``."""
+    return [F.array(*[cost_value(row[said]) for row in grid])[actual] for said in range(len(grid))]
+
+
+def amounts_error(name: str, rows: int) -> ImbalError:
+    return ImbalError(
+        f"Column {name!r} is negative, null, NaN or infinite in {rows:,} rows, but costs and weights must be finite"
+        " and non-negative. Fill or filter those rows."
+    )
+
+
+def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
+    """Check columns of costs or weights in one narrow pass."""
+    if names:
+        require_numeric(df, names, role)
+        valid = [column(name).cast("double").between(0, 1.7e308) for name in names]
+        faults = df.agg(*[F.count(F.when(ok, None).otherwise(1)) for ok in valid]).collect()[0]
+        for name, rows in zip(names, faults, strict=True):
+            if rows:
+                raise amounts_error(name, rows)

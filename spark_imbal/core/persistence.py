@@ -1,0 +1,190 @@
+"""Saving and loading through Spark's own writers, so that any file system works.
+
+A stage is a folder: ``metadata`` (one line of JSON that Spark's readers also understand), ``data`` (Parquet, when
+there are arrays) and ``stages`` (nested Spark ML stages).
+"""
+
+import hashlib
+import importlib
+import json
+import time
+from typing import Any, ClassVar
+
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.pipeline import PipelineSharedReadWrite
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.utils import is_remote
+
+from spark_imbal.core.archive import Archive, unpacker
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.params import Configured
+
+FORMAT_VERSION = 1
+TRUST_SETTING = "spark.imbal.trustPickles"
+"""For loaders that take no ``trusted`` argument, such as ``CrossValidatorModel.load``."""
+
+_PACKAGE = "spark_imbal"
+_CHUNK_BYTES = 2**22
+
+
+class Saveable(MLWritable, MLReadable):  # type: ignore[type-arg]
+    _model_type: ClassVar[Any] = None
+    """The fitted model's class. Models are private, so they are saved under their estimator's name."""
+
+    def _public_name(self) -> str:
+        public = importlib.import_module(_PACKAGE)
+        return next(cls.__name__ for cls in type(self).__mro__ if getattr(public, cls.__name__, None) is cls)
+
+    def _state(self) -> dict[str, Any] | None:
+        return None
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> "_Reader":
+        return _Reader(cls, False)
+
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any:
+        """Open a saved stage or its fitted model. ``trusted`` allows unpickling a scikit-learn learner."""
+        return _Reader(cls, trusted).load(path)
+
+
+class Stage(Configured, Saveable):
+    """A stage with settings, which can be saved."""
+
+
+class FittedStage(Stage):
+    """What an estimator returns. ``state`` is everything that it learned, in the forms that an archive takes."""
+
+    def __init__(self, estimator: str, state: dict[str, Any]) -> None:
+        super().__init__()
+        self._estimator, self._learned = estimator, state
+
+    @classmethod
+    def _fitted_by(cls, estimator: Stage, **state: Any) -> Any:
+        model = cls(estimator._public_name(), state)._resetUid(estimator.uid)
+        return model.setParams(**estimator._given(cls.settings))
+
+    def _public_name(self) -> str:
+        return self._estimator
+
+    def _state(self) -> dict[str, Any]:
+        return self._learned
+
+
+class _Writer(MLWriter):
+    def __init__(self, stage: Any) -> None:
+        super().__init__()
+        self.stage = stage
+
+    def save(self, path: str) -> None:
+        stage, spark, path, archive = self.stage, self.sparkSession, str(path), Archive()
+        metadata = {
+            "class": f"{_PACKAGE}.{stage._public_name()}",
+            "formatVersion": FORMAT_VERSION,
+            "timestamp": round(time.time() * 1000),
+            "sparkVersion": spark.version,
+            "uid": stage.uid,
+            "paramMap": {param.name: archive.pack(value) for param, value in stage._paramMap.items()},
+            "defaultParamMap": {param.name: archive.pack(value) for param, value in stage._defaultParamMap.items()},
+            "state": archive.pack(stage._state()),
+        }
+        data = archive.to_bytes() if archive.arrays else b""
+        metadata["dataSha256"] = hashlib.sha256(data).hexdigest() if data else None
+        if self.shouldOverwrite and is_remote():
+            from pyspark.ml.connect.readwrite import RemoteMLWriter
+
+            RemoteMLWriter.handleOverwrite(path, True)
+        elif self.shouldOverwrite:
+            self._handleOverwrite(path)
+        # First, so that it is what refuses a path that already holds a stage.
+        spark.range(1, numPartitions=1).select(F.lit(json.dumps(metadata))).write.text(f"{path}/metadata")
+        if data:
+            chunks = [
+                (start, bytearray(data[start : start + _CHUNK_BYTES])) for start in range(0, len(data), _CHUNK_BYTES)
+            ]
+            spark.createDataFrame(chunks, "start long, bytes binary").repartition(1).write.parquet(f"{path}/data")
+        for index, nested in enumerate(archive.stages):
+            nested.write().session(spark).save(f"{path}/stages/{index}")
+
+
+class _Reader(MLReader):  # type: ignore[type-arg]
+    def __init__(self, expected: type, trusted: bool) -> None:
+        super().__init__()
+        self.expected, self.trusted = expected, trusted
+
+    def load(self, path: str) -> Any:
+        spark = self.sparkSession
+        trusted = self.trusted or str(spark.conf.get(TRUST_SETTING, "false")).lower() == "true"
+        stage = _load(spark, str(path), trusted)
+        fitted = getattr(self.expected, "_model_type", None) or self.expected
+        if not isinstance(stage, (self.expected, fitted)):
+            found = stage._public_name() if isinstance(stage, Saveable) else type(stage).__name__
+            raise ImbalError(f"{path} holds a {found}, not a {self.expected.__name__}. Load it with {found}.load.")
+        return stage
+
+
+def _load(spark: SparkSession, path: str, trusted: bool) -> Any:
+    try:
+        metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
+        if metadata["class"].startswith(f"{_PACKAGE}."):
+            return _load_ours(spark, path, metadata, trusted)
+        return _load_sparks(spark, path, metadata, trusted)
+    except ImbalError:
+        raise
+    except Exception as error:  # Spark reports a damaged file in many ways, which differ on Connect.
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise ImbalError(
+            f"{path} is not a whole saved stage: it is missing, truncated or damaged. Check the path, or save it"
+            f" again. ({type(error).__name__}: {cause})"
+        ) from error
+
+
+def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted: bool) -> Any:
+    if metadata["formatVersion"] > FORMAT_VERSION:
+        raise ImbalError(
+            f"{path} was saved in format version {metadata['formatVersion']}, which is newer than this release reads"
+            f" ({FORMAT_VERSION}). Upgrade spark-imbal."
+        )
+    name = metadata["class"].partition(".")[2]
+    cls = _named_class(_PACKAGE, name, path)
+    data = b""
+    if metadata["dataSha256"]:
+        data = b"".join(row["bytes"] for row in sorted(spark.read.parquet(f"{path}/data").collect()))
+        if hashlib.sha256(data).hexdigest() != metadata["dataSha256"]:
+            raise ValueError("the data does not match its checksum")
+    unpack = unpacker(data, lambda index: _load(spark, f"{path}/stages/{int(index)}", trusted), trusted)
+    stage = cls() if metadata["state"] is None else cls._model_type(name, unpack(metadata["state"]))
+    stage._resetUid(metadata["uid"])
+    stage._setDefault(**{key: unpack(value) for key, value in metadata["defaultParamMap"].items()})
+    return stage._set(**{key: unpack(value) for key, value in metadata["paramMap"].items()})
+
+
+def _load_sparks(spark: SparkSession, path: str, metadata: dict[str, Any], trusted: bool) -> Any:
+    module, _, name = metadata["class"].replace("org.apache.spark", "pyspark").rpartition(".")
+    if module in ("pyspark.ml", "pyspark.ml.pipeline") and name in ("Pipeline", "PipelineModel"):
+        # Walked here, because Spark's reader would import any class that a nested stage names.
+        uids = metadata["paramMap"]["stageUids"]
+        stages = [
+            _load(spark, PipelineSharedReadWrite.getStagePath(uid, index, len(uids), f"{path}/stages"), trusted)
+            for index, uid in enumerate(uids)
+        ]
+        return (Pipeline(stages=stages) if name == "Pipeline" else PipelineModel(stages))._resetUid(metadata["uid"])
+    nests_any_class = module == "pyspark.ml.tuning" or name.startswith("OneVsRest")
+    if not trusted and (nests_any_class or not module.startswith("pyspark.ml.")):
+        raise ImbalError(
+            f"{path} names the class {metadata['class']}, and loading it can import any code. If you trust its"
+            " source, load it with trusted=True (--trusted on the command line)."
+        )
+    return _named_class(module, name, path).load(path)
+
+
+def _named_class(module: str, name: str, path: str) -> Any:
+    cls = getattr(importlib.import_module(module), name, None)
+    if not (isinstance(cls, type) and issubclass(cls, MLReadable)):
+        raise ImbalError(f"{path} names the class {name!r}, which is not a stage of {module}. It may need an upgrade.")
+    return cls

@@ -1,0 +1,134 @@
+"""Reading a DataFrame's schema: names, kinds of column, and what counts as a feature."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.core.errors import ImbalError, hint, listed
+
+MAX_FEATURE_COLUMNS = 10_000
+MAX_VECTOR_WIDTH = 2**24
+
+TEXT = (T.StringType, T.CharType, T.VarcharType)
+TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def column(name: str) -> Column:
+    return F.col(quoted(name))
+
+
+def require_columns(df: DataFrame, names: Iterable[str | None], role: str) -> None:
+    if not hasattr(df, "sparkSession"):
+        raise ImbalError(f"Expected a Spark DataFrame, but got {type(df).__name__}. Use spark.createDataFrame first.")
+    columns = df.columns
+    for name in names:
+        if name is not None and name not in columns:
+            raise ImbalError(
+                f"There is no column {name!r} for {role}.{hint(name, columns)} The table has {listed(columns, 30)}."
+            )
+        if name is not None and columns.count(name) > 1:
+            raise ImbalError(f"The table has several columns named {name!r}. Rename or drop all but one.")
+
+
+def require_numeric(df: DataFrame, names: Iterable[str | None], role: str) -> None:
+    for name in filter(None, names):
+        require_columns(df, [name], role)
+        kind = df.schema[name].dataType
+        if not isinstance(kind, T.NumericType):
+            raise ImbalError(f"Column {name!r} for {role} must be numeric, but is {kind.simpleString()}. Cast it.")
+
+
+def require_free(df: DataFrame, outputs: dict[str, str | None]) -> None:
+    """``outputs`` maps each setting to the column that it would write."""
+    taken = {name.lower() for name in df.columns}
+    for setting, name in outputs.items():
+        if name and name.lower() in taken:
+            raise ImbalError(f"The output column {name!r} already exists. Rename it, or set {setting} to another name.")
+        taken.add((name or "").lower())
+
+
+def is_vector_type(kind: T.DataType) -> bool:
+    return isinstance(kind, VectorUDT) or (
+        isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType)
+    )
+
+
+def is_plain_type(kind: T.DataType) -> bool:
+    return isinstance(kind, (T.NumericType, T.BooleanType, *TEXT, *TIMES))
+
+
+def is_feature_type(kind: T.DataType) -> bool:
+    return is_plain_type(kind) or is_vector_type(kind)
+
+
+@dataclass(frozen=True)
+class FeatureColumns:
+    """The features under the user's names, as far as the schema tells."""
+
+    numeric: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    vector: str | None = None
+    slot_names: tuple[tuple[int, str], ...] = ()
+    nominal_slots: tuple[int, ...] = ()
+    binary_slots: tuple[int, ...] = ()
+
+
+def feature_columns(
+    df: DataFrame, inputs: list[str] | None, vector: str, categorical: list[str] | None, label: str, key: str | None
+) -> FeatureColumns:
+    if inputs is None and vector not in df.columns:
+        raise ImbalError(
+            f"There is no column {vector!r} for featuresCol.{hint(vector, df.columns)} Name the feature columns"
+            f" with inputCols, or a Vector column with featuresCol. The table has {listed(df.columns, 30)}."
+        )
+    names = [name for name in ([vector] if inputs is None else inputs) if name != key]
+    require_columns(df, names, "inputCols")
+    if label in names:
+        raise ImbalError(f"The label {label!r} is among the features. Take it out of inputCols.")
+    if not 0 < len(names) <= MAX_FEATURE_COLUMNS:
+        raise ImbalError(f"inputCols names {len(names):,} features; give from 1 to {MAX_FEATURE_COLUMNS:,}.")
+    schema = df.schema
+    fields = [schema[name] for name in names]
+    if len(fields) == 1 and is_vector_type(fields[0].dataType):
+        return _vector_features(fields[0], categorical or [])
+    for field in fields:
+        if not is_plain_type(field.dataType):
+            fix = "Join the features with VectorAssembler" if is_vector_type(field.dataType) else "Leave it out"
+            raise ImbalError(
+                f"Column {field.name!r} is {field.dataType.simpleString()}, and cannot be one of inputCols. {fix}."
+            )
+    _require_among(categorical or [], names)
+    categories = [
+        field.name
+        for field in fields
+        if isinstance(field.dataType, (T.BooleanType, *TEXT))
+        or field.name in (categorical or [])
+        or field.metadata.get("ml_attr", {}).get("type") in ("nominal", "binary")
+    ]
+    return FeatureColumns(tuple(name for name in names if name not in categories), tuple(categories), tuple(names))
+
+
+def _vector_features(field: T.StructField, categorical: list[str]) -> FeatureColumns:
+    attributes = field.metadata.get("ml_attr", {}).get("attrs", {})
+    names = {slot["idx"]: slot["name"] for slots in attributes.values() for slot in slots if "name" in slot}
+    _require_among(categorical, list(names.values()))
+    nominal = {slot["idx"] for slot in attributes.get("nominal", [])}
+    nominal |= {slot for slot, name in names.items() if name in categorical}
+    binary = {slot["idx"] for slot in attributes.get("binary", [])} - nominal
+    found = FeatureColumns(order=(field.name,), vector=field.name, slot_names=tuple(names.items()))
+    return replace(found, nominal_slots=tuple(sorted(nominal)), binary_slots=tuple(sorted(binary)))
+
+
+def _require_among(categorical: list[str], features: list[str]) -> None:
+    for name in categorical:
+        if name not in features:
+            raise ImbalError(f"categoricalCols names {name!r}, which is not a feature.{hint(name, features)}")

@@ -1,0 +1,98 @@
+"""Arrow columns to NumPy matrices and back."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_imbal.kernels.quotas import spread
+
+MISSING = 0
+"""The code of a null category."""
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def flags(column: pa.Array) -> np.ndarray:
+    return whole(column).to_numpy(zero_copy_only=False)
+
+
+def integer_type(kind: pa.DataType) -> pa.DataType:
+    return pa.int32() if kind.bit_width == 32 else pa.int64()
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Doubles, with NaN for null. Dates and times count in their own unit."""
+    column = whole(column)
+    if pa.types.is_temporal(column.type):
+        column = column.view(integer_type(column.type))
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def codes(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A hash for each category, the same in every process, so that no list of categories is needed."""
+    from pandas.util import hash_array
+
+    encoded = whole(column).dictionary_encode()
+    names = encoded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False)
+    hashes = hash_array(names, categorize=False).view(np.int64) | 1
+    if pa.types.is_floating(column.type):
+        hashes[np.isnan(numbers(encoded.dictionary))] = MISSING
+    return np.append(hashes, MISSING)[encoded.indices.fill_null(len(hashes)).to_numpy()]
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def is_sparse(vectors: pa.Array) -> np.ndarray:
+    return flags(pc.equal(pc.struct_field(vectors, "type"), 0).fill_null(False))
+
+
+def matrix(column: pa.Array | pa.ChunkedArray, width: int, sparse: bool) -> Any:
+    """Vectors or arrays as a dense or CSR matrix. A null row is NaN when dense and empty when sparse."""
+    column = whole(column)
+    is_vector = pa.types.is_struct(column.type)
+    lists = pc.struct_field(column, "values") if is_vector else column
+    values, lengths = numbers(lists.flatten()), _lengths(lists)
+    listed = is_sparse(column) if is_vector else np.zeros(len(column), dtype=bool)
+    if not sparse and not listed.any() and (lengths == width).all():
+        return values.reshape(len(column), width)
+    rows, slots = spread(lengths)
+    if listed.any():
+        slots[listed[rows]] = pc.struct_field(column, "indices").filter(listed).flatten().to_numpy()
+    if sparse:
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix((values, slots, np.append(0, np.cumsum(lengths))), shape=(len(column), width), copy=True)
+    dense = np.zeros((len(column), width))
+    dense[rows, slots] = values
+    dense[flags(column.is_null())] = np.nan
+    return dense
+
+
+def lists_of(values: pa.Array, lengths: np.ndarray, kind: pa.DataType, null: np.ndarray | None = None) -> pa.Array:
+    offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int64() if pa.types.is_large_list(kind) else pa.int32())
+    builder = pa.LargeListArray if pa.types.is_large_list(kind) else pa.ListArray
+    mask = pa.array(null) if null is not None and null.any() else None
+    return builder.from_arrays(offsets, values.cast(kind.value_type), type=kind, mask=mask)
+
+
+def vectors(rows: Any, as_sparse: np.ndarray, null: np.ndarray, kind: pa.DataType) -> pa.Array:
+    """A matrix as Spark vectors of the struct type ``kind``."""
+    if not isinstance(rows, np.ndarray):
+        as_sparse = np.ones(len(null), dtype=bool)
+        values, slots, lengths = rows.data, rows.indices, np.diff(rows.indptr)
+    else:
+        stored = (rows != 0) | ~as_sparse[:, None]
+        values, slots, lengths = rows[stored], np.nonzero(stored[as_sparse])[1], stored.sum(axis=1)
+    fields = [
+        pa.array(~as_sparse).cast(pa.int8()),
+        pa.array(np.full(len(null), rows.shape[1], dtype=np.int32), mask=~as_sparse),
+        lists_of(pa.array(slots), lengths * as_sparse, kind.field("indices").type, ~as_sparse),
+        lists_of(pa.array(values), lengths, kind.field("values").type),
+    ]
+    return pa.StructArray.from_arrays(fields, fields=list(kind), mask=pa.array(null))

@@ -1,0 +1,75 @@
+"""Blocks of rows and addable states: how one algorithm runs unchanged in one process or across a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+Block = dict[str, Any]
+"""Named arrays with one entry for each row."""
+
+
+class Blocks(Protocol):
+    def total(self, measure: Callable[[Block], Any]) -> Any:
+        """The sum, by ``add``, of the measure of every block."""
+
+    def update(self, change: Callable[[Block], Block]) -> None:
+        """Replace every block."""
+
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+        """Join what ``select`` takes from every block, in one process, and run ``work`` on it."""
+
+
+class LocalBlocks:
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self.blocks = list(blocks)
+
+    def total(self, measure: Callable[[Block], Any]) -> Any:
+        return add_all(map(measure, self.blocks))
+
+    def update(self, change: Callable[[Block], Block]) -> None:
+        self.blocks = [change(block) for block in self.blocks]
+
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+        return work(join([select(block) for block in self.blocks]))
+
+
+def add(left: Any, right: Any) -> Any:
+    """Sum two states. Dicts add by key, tuples by place, lists join, and None is zero."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict):
+        return {key: add(left.get(key), right.get(key)) for key in left | right}
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right
+
+
+def add_all(states: Iterable[Any]) -> Any:
+    return reduce(add, states, None)
+
+
+def take(block: Block, rows: np.ndarray) -> Block:
+    return {name: values[rows] for name, values in block.items()}
+
+
+def join(blocks: list[Block]) -> Block:
+    return {name: _stack([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _stack(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr")
+
+
+def by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct non-negative integer, with the rows that have it, in their order."""
+    if len(values):
+        # NumPy sorts 16-bit integers by radix, several times faster.
+        order = np.argsort(values.astype(np.uint16) if values.max() < 2**16 else values, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
+            yield int(values[rows[0]]), rows
