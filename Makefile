@@ -1,0 +1,46 @@
+# Every target sets up what it needs: a virtual environment, and Java 17+ if there is none.
+PYTHON ?= python3
+BIN := .venv/bin
+OLD_BIN := .venv-spark35/bin
+WITH_JAVA := bash scripts/with-java.sh
+CONTRACT := tests/test_contract.py
+
+.PHONY: demo test test-all test-slow test-connect test-spark35 lint bench
+.NOTPARALLEL:
+
+demo: .venv/.has-demo
+	$(WITH_JAVA) $(BIN)/spark-imbal demo --overwrite
+
+test: .venv/.has-dev
+	$(WITH_JAVA) $(BIN)/pytest -m "not slow"
+
+test-all: test test-slow test-connect test-spark35
+
+test-slow: .venv/.has-dev
+	$(WITH_JAVA) $(BIN)/pytest -m slow --ignore tests/production/test_delta.py
+
+test-connect: .venv/.has-dev
+	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest $(CONTRACT)
+
+# Delta is tested here because delta-spark trails the newest PySpark.
+test-spark35: .venv-spark35/.ready
+	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT)
+	$(WITH_JAVA) $(OLD_BIN)/pytest tests/production/test_delta.py
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.has-bench
+	$(WITH_JAVA) $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/.has-%: pyproject.toml
+	bash scripts/make-env.sh .venv $(PYTHON) --editable ".[$*]"
+	@touch $@
+
+.venv-spark35/.ready: pyproject.toml
+	bash scripts/make-env.sh .venv-spark35 python3.10 --editable ".[delta]" "pyspark==3.5.*" "delta-spark==3.3.2" \
+		pytest hypothesis
+	@touch $@
