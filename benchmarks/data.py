@@ -1,0 +1,78 @@
+"""Seeded tables, written once as Parquet in eight parts."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+FOLDER = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
+PARTS = 8
+_CLUSTERS, _SUBSPACE, _NOISE, _SHIFT = 20, 10, 0.3, 0.12
+_ROWS_AT_ONCE = 250_000
+_FEWEST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Data:
+    """A table of ``id``, ``label`` (1 is the minority) and either features or a model's score and prediction."""
+
+    rows: int
+    minority: float = 0.01
+    kind: Literal["clustered", "isotropic", "scores"] = "clustered"
+    width: int = 30
+
+    def written(self, shrink: float) -> str:
+        rows = max(round(self.rows * shrink), _FEWEST_ROWS)
+        path = FOLDER / "data" / f"{self.kind}-{rows}-{self.minority}-{self.width}"
+        if not path.exists():
+            unfinished = path.with_name("unfinished")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir(parents=True)
+            for part in range(PARTS):
+                self._write(range(rows * part // PARTS, rows * (part + 1) // PARTS), part_of(unfinished, part))
+            unfinished.rename(path)
+        return str(path)
+
+    def _write(self, ids: range, path: str) -> None:
+        pieces = (self._piece(ids[start : start + _ROWS_AT_ONCE]) for start in range(0, len(ids), _ROWS_AT_ONCE))
+        first = next(pieces)
+        with pq.ParquetWriter(path, first.schema, use_dictionary=["label"]) as writer:
+            writer.write_table(first)
+            for piece in pieces:
+                writer.write_table(piece)
+
+    def _piece(self, ids: range) -> pa.Table:
+        random = np.random.default_rng([1, ids.start])
+        label = (random.permutation(len(ids)) < round(len(ids) * self.minority)).astype(np.int32)
+        if self.kind == "scores":
+            score = 1 / (1 + np.exp(2 - 2 * label - random.normal(size=len(ids))))
+            columns = {"score": score, "prediction": (score >= 0.5).astype(float)}
+        else:
+            values = self._features(label, random)
+            columns = {f"x{index}": values[:, index] for index in range(self.width)}
+        return pa.table({"id": np.arange(ids.start, ids.stop), **columns, "label": label})
+
+    def _features(self, label: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        values = random.normal(size=(len(label), self.width))
+        if self.kind == "isotropic":
+            return values
+        values *= _NOISE
+        shape, cluster = np.random.default_rng(0), random.integers(_CLUSTERS, size=len(label))
+        for index in range(_CLUSTERS):
+            centre, shift = shape.normal(size=self.width), shape.normal(0, _SHIFT, self.width)
+            subspace = shape.normal(0, _SUBSPACE**-0.5, (_SUBSPACE, self.width))
+            rows = np.flatnonzero(cluster == index)
+            values[rows] += centre + random.normal(size=(len(rows), _SUBSPACE)) @ subspace + label[rows, None] * shift
+        return values
+
+
+def part_of(path: str | Path, part: int = 0) -> str:
+    return f"{path}/part-{part}.parquet"
+
+
+def features(columns: list[str]) -> list[str]:
+    return [name for name in columns if name.startswith("x")]

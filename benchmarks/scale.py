@@ -1,0 +1,106 @@
+"""How time, memory and shuffled bytes follow the table's size and the number of executors."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from threading import Event
+
+import psutil
+import pyarrow.dataset
+from pyspark.sql import SparkSession
+
+from benchmarks import ours, peers
+from benchmarks.data import Data, part_of
+from benchmarks.harness import Bench, Figures, Job
+
+OPERATIONS = {
+    "under": ("Under-sampling", ours.under),
+    "smote": ("SMOTE", ours.smote),
+    "borderline": ("Borderline-SMOTE", ours.borderline),
+    "easy-ensemble": ("EasyEnsemble fit", ours.easy_ensemble),
+    "evaluate": ("`evaluate`", ours.evaluate),
+}
+MAIN = ["under", "smote", "easy-ensemble", "evaluate"]
+SMALL = ["smote", "easy-ensemble", "evaluate"]
+
+
+def _tables(operations: list[str], data: Data) -> tuple[Data, ...]:
+    return tuple(replace(data, kind="scores") if name == "evaluate" else data for name in operations)
+
+
+def _memory_now() -> Iterator[tuple[str, int]]:
+    driver = psutil.Process()
+    yield "driver", driver.memory_info().rss
+    for process in driver.children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name().startswith("python"):
+                yield "worker", process.memory_info().rss
+            elif process.name() == "java" and process.ppid() == driver.pid:
+                yield "driver JVM", process.memory_info().rss
+
+
+def _peak_memory(done: Event) -> dict[str, int]:
+    peaks = dict.fromkeys(["driver", "driver JVM", "worker"], 0)
+    while not done.wait(0.1):
+        for role, size in _memory_now():
+            peaks[role] = max(peaks[role], size)
+    return peaks
+
+
+def _bytes_shuffled(spark: SparkSession) -> int:
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    executors = context.statusStore().executorList(False)
+    return sum(executors.apply(index).totalShuffleWrite() for index in range(executors.size()))
+
+
+def _watched(bench: Bench, work: Callable[[str], object], path: str) -> Figures:
+    before, done = _bytes_shuffled(bench.spark), Event()
+    with ThreadPoolExecutor(1) as pool:
+        peaks = pool.submit(_peak_memory, done)
+        try:
+            seconds = bench.once(work, path)
+        finally:
+            done.set()
+    rows, shuffled = pyarrow.dataset.dataset(path).count_rows(), _bytes_shuffled(bench.spark) - before
+    return {"rows": rows, "seconds": seconds, "shuffled": shuffled, **peaks.result()}
+
+
+def small(bench: Bench, *paths: str) -> Figures:
+    works = {name: (partial(OPERATIONS[name][1], bench), path) for name, path in zip(SMALL, paths)}
+    works["peer"] = (partial(peers.logistic_regression, bench), paths[0])
+    for work, path in works.values():
+        bench.once(work, path)
+    return {name: bench.timed(work, path) for name, (work, path) in works.items()}
+
+
+def tenfold(operation: str, bench: Bench, smaller: str, larger: str) -> Figures:
+    """The smaller table goes first, because a process seldom gives memory back."""
+    work = partial(OPERATIONS[operation][1], bench)
+    bench.once(work, smaller)
+    return {"smaller": _watched(bench, work, smaller), "larger": _watched(bench, work, larger)}
+
+
+def in_turn(bench: Bench, *paths: str, warm: bool) -> Figures:
+    figures = {}
+    for name, path in zip(MAIN, paths):
+        work = partial(OPERATIONS[name][1], bench)
+        if warm:
+            bench.once(work, part_of(path))
+        figures[name] = _watched(bench, work, path)
+    return figures
+
+
+JOBS = [
+    Job("small", small, _tables(SMALL, Data(10_000, minority=0.1))),
+    *(
+        Job(f"tenfold-{name}", partial(tenfold, name), tables, executors=2)
+        for name in OPERATIONS
+        for tables in [_tables([name], Data(400_000)) + _tables([name], Data(4_000_000))]
+    ),
+    Job("executors-1", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=1),
+    Job("executors-2", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=2),
+    Job("large", partial(in_turn, warm=False), _tables(MAIN, Data(40_000_000, width=10)), executors=2),
+]

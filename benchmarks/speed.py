@@ -1,0 +1,74 @@
+"""Workloads A to F: which jobs run on which tables, and which are set beside each other."""
+
+from dataclasses import dataclass
+
+from benchmarks import ours, peers
+from benchmarks.data import Data
+from benchmarks.harness import Job, timing
+
+ROWS_400K, ROWS_1M, ROWS_2M, ROWS_4M = (Data(rows) for rows in (400_000, 1_000_000, 2_000_000, 4_000_000))
+LARGE_MINORITY = Data(2_000_000, minority=0.1)
+SCORES = Data(5_000_000, kind="scores")
+
+JOBS = [
+    Job("A-smote-400k", timing(ours.smote), (ROWS_400K,)),
+    Job("A-smote-2m", timing(ours.smote), (LARGE_MINORITY,)),
+    Job("A-smote-4m", timing(ours.smote), (ROWS_4M,)),
+    Job("A-imblearn-2m", timing(peers.smote), (LARGE_MINORITY,), peer=True),
+    Job("A-floor-2m", peers.floor, (LARGE_MINORITY,), peer=True),
+    Job("A-topandas-4m", timing(peers.smote_through_pandas), (ROWS_4M,), peer=True),
+    Job("A-imblearn-4m", timing(peers.smote), (ROWS_4M,), peer=True),
+    Job("A-floor-4m", peers.floor, (ROWS_4M,), peer=True),
+    Job("A-lsh-400k", timing(peers.smote_by_lsh), (ROWS_400K,), peer=True),
+    Job("B-fit", timing(ours.easy_ensemble), (ROWS_1M,)),
+    Job("B-score", ours.easy_ensemble_scoring, (ROWS_1M,)),
+    Job("B-imblearn", peers.easy_ensemble, (ROWS_1M,), peer=True),
+    Job("C-borderline", timing(ours.borderline), (ROWS_400K,)),
+    Job("C-enn", timing(ours.enn), (ROWS_400K,)),
+    Job("C-imblearn-borderline", timing(peers.borderline), (ROWS_400K,), peer=True),
+    Job("C-imblearn-enn", timing(peers.enn), (ROWS_400K,), peer=True),
+    Job("D-tree", timing(ours.cost_tree), (ROWS_2M,)),
+    Job("D-adacost", timing(ours.ada_cost), (ROWS_1M,)),
+    Job("D-cascade", timing(ours.cascade), (ROWS_1M,)),
+    Job("D-easy-ensemble", timing(ours.easy_ensemble), (ROWS_1M,)),
+    Job("D-mllib-tree", timing(peers.weighted_tree), (ROWS_2M,), peer=True),
+    Job("D-mllib-gbt", timing(peers.boosted_trees), (ROWS_1M,), peer=True),
+    Job("E-evaluate", timing(ours.evaluate), (SCORES,)),
+    Job("E-mllib", timing(peers.roc_area), (SCORES,), peer=True),
+    Job("F-under", timing(ours.under), (ROWS_4M,)),
+    Job("F-under-by-id", timing(ours.under_by_id), (ROWS_4M,)),
+    Job("F-sample-by", timing(peers.sample_by), (ROWS_4M,), peer=True),
+]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """``target`` is the other's time over ours: 3 is three times as fast, and 1 / 3 is within three times its time."""
+
+    workload: str
+    ours: str
+    beside: str
+    other: str
+    target: float
+    part: str | None = None
+    """Which of the other job's timings, where it has more than one."""
+
+
+PAIRINGS = [
+    Pairing("SMOTE, 2M rows, 10% minority", "A-smote-2m", "pandas + imbalanced-learn", "A-imblearn-2m", 6),
+    Pairing("SMOTE, 2M rows, 10% minority", "A-smote-2m", "the floor (no sampling)", "A-floor-2m", 1 / 1.6),
+    Pairing("SMOTE, 4M rows", "A-smote-4m", "`toPandas` + imbalanced-learn + back", "A-topandas-4m", 3),
+    Pairing("SMOTE, 4M rows", "A-smote-4m", "pandas + imbalanced-learn", "A-imblearn-4m", 1.2),
+    Pairing("SMOTE, 4M rows", "A-smote-4m", "the floor (no sampling)", "A-floor-4m", 1 / 1.5),
+    Pairing("SMOTE, 400,000 rows", "A-smote-400k", "`BucketedRandomProjectionLSH`", "A-lsh-400k", 5),
+    Pairing("EasyEnsemble fit, 1M rows", "B-fit", "imbalanced-learn", "B-imblearn", 3),
+    Pairing("EasyEnsemble scoring, 1M rows", "B-score", "imbalanced-learn", "B-imblearn", 1, "scoring"),
+    Pairing("Borderline-SMOTE, 400,000 rows", "C-borderline", "imbalanced-learn", "C-imblearn-borderline", 1.5),
+    Pairing("ENN, 400,000 rows", "C-enn", "imbalanced-learn", "C-imblearn-enn", 5),
+    Pairing("Cost-sensitive tree, 2M rows", "D-tree", "MLlib's weighted tree", "D-mllib-tree", 1.2),
+    Pairing("AdaCost, 20 rounds, 1M rows", "D-adacost", "MLlib's `GBTClassifier`", "D-mllib-gbt", 1.5),
+    Pairing("BalanceCascade, 1M rows", "D-cascade", "our EasyEnsemble", "D-easy-ensemble", 1 / 3),
+    Pairing("Every metric, 5M scores", "E-evaluate", "one metric from MLlib", "E-mllib", 10),
+    Pairing("Exact under-sampling, 4M rows", "F-under", "`sampleBy` (inexact)", "F-sample-by", 1 / 2.5),
+    Pairing("Exact under-sampling with `idCol`", "F-under-by-id", "`sampleBy` (inexact)", "F-sample-by", 1 / 1.5),
+]

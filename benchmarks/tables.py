@@ -1,0 +1,145 @@
+"""Stored figures as Markdown tables. A job without figures has no row."""
+
+from collections.abc import Iterator
+from statistics import mean
+
+from benchmarks import quality, scale
+from benchmarks.harness import Figures
+from benchmarks.speed import PAIRINGS, Pairing
+
+Stored = dict[str, Figures]
+Rows = Iterator[list[str]]
+_MEMORY = {"driver": "Driver's Python", "driver JVM": "Driver's JVM", "worker": "Python worker"}
+_NOTES = {
+    "\\*": "One timed run, not a median.",
+    "†": "Measured in another run than ours, so the ratio is only a guide.",
+}
+
+
+def paired(stored: Stored) -> Iterator[tuple[Pairing, Figures, Figures, bool]]:
+    """Each pairing with our timing, the other's, and whether they come from one run."""
+    for pairing in PAIRINGS:
+        if pairing.ours in stored and pairing.other in stored:
+            ours, other = stored[pairing.ours], stored[pairing.other]
+            yield pairing, ours, other[pairing.part] if pairing.part else other, ours["run"] == other["run"]
+
+
+def in_words(speed: float) -> str:
+    return f"{speed:.2f}× faster" if speed >= 1 else f"{1 / speed:.2f}× slower"
+
+
+def _seconds(timing: Figures) -> str:
+    return f"{timing['seconds']:.1f} s" + ("\\*" if len(timing.get("times", ())) == 1 else "")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
+
+
+def _speed(stored: Stored) -> Rows:
+    yield ["", "Workload", "Ours", "Beside", "Its time", "Ours is", "Target"]
+    for pairing, ours, other, together in paired(stored):
+        speed, target = other["seconds"] / ours["seconds"], pairing.target
+        aim = f"{target:g}× faster" if target >= 1 else f"within {1 / target:g}×"
+        times = _seconds(ours), pairing.beside, _seconds(other) + ("" if together else "†")
+        yield [pairing.ours[0], pairing.workload, *times, in_words(speed), f"{aim}: {_met(speed >= target)}"]
+
+
+def _met(reached: bool) -> str:
+    return "met" if reached else "**missed**"
+
+
+def _neighbours(stored: Stored) -> Rows:
+    yield ["Approximate against exact search", "Agreement", "Note"]
+    for kind in ("clustered", "isotropic"):
+        if found := stored.get(f"neighbours-{kind}"):
+            note = f"the neighbours found are {max(found['farther'], 0):.1%} farther"
+            yield [f"Neighbours among the exact five, {kind} data", f"{found['recall']:.3f}", note]
+    for name, title in {"danger": "Borderline-SMOTE's DANGER rows", "enn": "Rows that ENN removes"}.items():
+        if found := stored.get(f"neighbours-{name}"):
+            yield [f"{title}, Jaccard index", f"{found['jaccard']:.3f}", f"the exact set has {found['rows']:,} rows"]
+
+
+def _quality(stored: Stored) -> Rows:
+    yield ["Method", "Average precision", "ROC area"]
+    for name, title in quality.METHODS.items():
+        if name in stored:
+            sets = stored[name]["sets"].values()
+            yield [title, *(f"{mean(one[key] for one in sets):.3f}" for key in ("averagePrecision", "areaUnderROC"))]
+
+
+def _published(stored: Stored) -> Rows:
+    yield ["Data set", "Published F-measure", "Ours", "Difference"]
+    for name, found in stored.get("published", {}).get("sets", {}).items():
+        theirs, ours = quality.PUBLISHED[name], found["fMeasure"]
+        yield [name, f"{theirs:.3f}", f"{ours:.3f}", f"{ours - theirs:+.3f}"]
+
+
+def _small(stored: Stored) -> Rows:
+    yield ["Operation", "Time", "`LogisticRegression.fit`", "Ratio", "Target"]
+    if found := stored.get("small"):
+        for name in scale.SMALL:
+            ours, peer = found[name]["seconds"], found["peer"]["seconds"]
+            times = f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.1f}×"
+            yield [scale.OPERATIONS[name][0], *times, f"within 3×: {_met(ours <= 3 * peer)}"]
+
+
+def _tenfold(stored: Stored) -> Rows:
+    yield ["Operation", "Rows", "Time", *_MEMORY.values()]
+    for name, (title, _) in scale.OPERATIONS.items():
+        if found := stored.get(f"tenfold-{name}"):
+            smaller, larger = found["smaller"], found["larger"]
+            shown = {"seconds": "{:.1f} s".format, **dict.fromkeys(_MEMORY, _megabytes)}
+            cells = [
+                f"{text(smaller[key])} → {text(larger[key])} ({larger[key] / smaller[key]:.1f}×)"
+                if smaller[key]
+                else "–"
+                for key, text in shown.items()
+            ]
+            yield [title, f"{smaller['rows']:,} → {larger['rows']:,}", *cells]
+
+
+def _executors(stored: Stored) -> Rows:
+    yield ["Operation", "Rows", "One executor", "Two", "Speed-up", "Shuffled", "Bytes shuffled a row", "Core µs a row"]
+    if "executors-1" in stored and "executors-2" in stored:
+        for name in scale.MAIN:
+            one, two = stored["executors-1"][name], stored["executors-2"][name]
+            times = _seconds(one), _seconds(two), f"{one['seconds'] / two['seconds']:.2f}×"
+            yield [scale.OPERATIONS[name][0], f"{two['rows']:,}", *times, *_cost_by_row(two)]
+
+
+def _large(stored: Stored) -> Rows:
+    yield ["Operation", "Rows", "Time", *_MEMORY.values(), "Shuffled", "Bytes shuffled a row", "Core µs a row"]
+    for name in scale.MAIN if "large" in stored else ():
+        found = stored["large"][name]
+        peaks = (_megabytes(found[role]) for role in _MEMORY)
+        yield [scale.OPERATIONS[name][0], f"{found['rows']:,}", _seconds(found), *peaks, *_cost_by_row(found)]
+
+
+def _cost_by_row(on_two_cores: Figures) -> list[str]:
+    shuffled, seconds, rows = (on_two_cores[key] for key in ("shuffled", "seconds", "rows"))
+    return [_megabytes(shuffled), f"{shuffled / rows:.1f}", f"{2e6 * seconds / rows:.1f}"]
+
+
+def markdown(stored: Stored) -> dict[str, str]:
+    """The text of each block that has figures, by its marker's name."""
+    blocks = {}
+    if machine := stored.get("machine"):
+        blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
+    for table in (_speed, _neighbours, _quality, _published, _small, _tenfold, _executors, _large):
+        header, *rows = table(stored)
+        if rows:
+            text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+            notes = [f"{mark} {note}" for mark, note in _NOTES.items() if mark in text]
+            blocks[table.__name__.lstrip("_")] = "\n\n".join([text, *notes])
+    return blocks
+
+
+def filled(page: str, blocks: dict[str, str]) -> str:
+    """The page with each block between its ``<!-- name -->`` and ``<!-- /name -->``, or at its end without them."""
+    for name, text in blocks.items():
+        start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+        if start not in page:
+            page += f"\n{start}{end}\n"
+        page = f"{page[: page.index(start)]}{start}\n\n{text}\n\n{page[page.index(end) :]}"
+    return page
