@@ -1,0 +1,131 @@
+"""Pictures of an evaluation and of a comparison, each drawn on one Matplotlib axis."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from spark_imbal.core.errors import ImbalError
+
+if TYPE_CHECKING:
+    from spark_imbal import Evaluation
+
+_GUIDE: dict[str, Any] = {"color": "#8b95a1", "linestyle": "--", "linewidth": 1}
+_AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""For users' text, which Matplotlib would otherwise read as a formula between two dollar signs."""
+_SHARE = (-0.02, 1.02)
+_MOST_COUNTED_CLASSES = 15
+
+
+def roc(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+    curve, ax = _curve(evaluation.roc, "A ROC curve"), _axes(ax)
+    ax.plot(curve["falsePositiveRate"], curve["recall"], label=f"area {evaluation.metrics['areaUnderROC']:.3f}")
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.set(title="ROC curve", xlabel="False positive rate", ylabel="Recall", xlim=_SHARE, ylim=_SHARE)
+    return _with_legend(ax, loc="lower right")
+
+
+def pr(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+    return pr_of_each({"average precision": evaluation}, ax)
+
+
+def pr_of_each(evaluations: Mapping[str, "Evaluation"], ax: Axes | None = None) -> Axes:
+    curves = {name: _curve(each.pr, "A precision-recall curve") for name, each in evaluations.items()}
+    ax = _axes(ax)
+    for name, curve in curves.items():
+        # The figure comes first because a legend hides any label that starts with an underscore.
+        label = f"{evaluations[name].metrics['averagePrecision']:.3f} {name}"
+        # In steps, as average precision is summed.
+        ax.plot(curve["recall"], curve["precision"], drawstyle="steps-pre", label=label)
+    ax.axhline(curve["precision"].iloc[-1], **_GUIDE)
+    ax.set(title="Precision against recall", xlabel="Recall", ylabel="Precision", xlim=_SHARE, ylim=_SHARE)
+    return _with_legend(ax, loc="upper right")
+
+
+def calibration(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+    bins, ax = _curve(evaluation.calibration, "A calibration curve", "scores between 0 and 1"), _axes(ax)
+    ax.plot(bins["meanScore"], bins["positiveRate"], marker="o", markersize=4, label="observed")
+    top = max(bins["meanScore"].max(), bins["positiveRate"].max())
+    ax.plot([0, top], [0, top], label="perfectly calibrated", **_GUIDE)
+    ax.set(title="Calibration", xlabel="Mean score", ylabel="Share of positive rows")
+    return _with_legend(ax, loc="upper left")
+
+
+def thresholds(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+    table, ax = _curve(evaluation.thresholds, "A plot against the threshold"), _axes(ax)
+    table = table[np.isfinite(table["threshold"])]
+    # Thresholds fall, and any value between two of them flags the same rows as the higher one.
+    for metric in ("precision", "recall", "fMeasure", "gMean"):
+        ax.plot(table["threshold"], table[metric], drawstyle="steps-post", label=metric)
+    ax.set(title="Metrics against the threshold", xlabel="Threshold (flag rows with this score or more)", ylim=_SHARE)
+    lines = list(ax.get_lines())
+    if "cost" in table:
+        right = ax.twinx()
+        lines += right.plot(table["threshold"], table["cost"], drawstyle="steps-post", color="#1c2530", label="cost")
+        right.set(ylabel="Total cost", ylim=(0, None))
+        right.yaxis.set_major_formatter("{x:,.12g}")
+        right.grid(False)
+        right.spines["right"].set_visible(True)
+    return _with_legend(ax, handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=len(lines))
+
+
+def confusion(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+    if evaluation.confusion is None:
+        raise ImbalError("A confusion matrix needs predictions. Name their column in predictionCol.")
+    table, ax = evaluation.confusion, _axes(ax)
+    shares = row_shares(table)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(table) <= _MOST_COUNTED_CLASSES:
+        for (row, column), rows in np.ndenumerate(table.to_numpy()):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            ax.text(column, row, amount(rows), ha="center", va="center", color=colour)
+    ax.set_xticks(range(table.shape[1]), list(map(str, table.columns)), **_AS_TYPED)
+    ax.set_yticks(range(table.shape[0]), list(map(str, table.index)), **_AS_TYPED)
+    ax.set(title="Confusion matrix", xlabel="Predicted", ylabel="Actual")
+    ax.grid(False)
+    return ax
+
+
+def ranking(table: pd.DataFrame, metric: str, ax: Axes | None = None) -> Axes:
+    """Each recipe's mean and interval, with the table's first row on top. Failed recipes are left out."""
+    table, ax = table[table["mean"].notna()], _axes(ax)
+    places = np.arange(len(table))
+    ax.plot(table["mean"], places, "o", color="C0")
+    ax.hlines(places, table["low"], table["high"], color="C0")
+    if "plain" in table.index:
+        ax.axvline(table.loc["plain", "mean"], **_GUIDE)
+    ax.set_yticks(places, list(map(str, table.index)), **_AS_TYPED)
+    ax.set(title="Recipes, best first", xlabel=f"{metric}, with its 95% interval", ylim=(len(table) - 0.5, -0.5))
+    return ax
+
+
+def row_shares(confusion: pd.DataFrame) -> np.ndarray:
+    """Each cell's share of its actual class. Shading by count would leave a rare class invisible."""
+    return confusion.div(confusion.sum(axis=1), axis=0).fillna(0).to_numpy(float)
+
+
+def amount(value: float) -> str:
+    """A number of rows or a cost, which weights can make fractional."""
+    return f"{value:,.0f}" if float(value).is_integer() or abs(value) >= 1000 else f"{value:,.4g}"
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # Chooses a display, which a report does not need.
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _curve(table: pd.DataFrame | None, picture: str, needs: str = "scores") -> pd.DataFrame:
+    if table is None or table.empty:
+        raise ImbalError(f"{picture} needs two classes and {needs} in scoreCol, and this evaluation lacks them.")
+    return table
+
+
+def _with_legend(ax: Axes, **placement: Any) -> Axes:
+    for text in ax.legend(frameon=False, **placement).get_texts():
+        text.set(**_AS_TYPED)
+    return ax
