@@ -1,6 +1,6 @@
 """What each decision costs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.labels import Label, same_label
 from spark_imbal.core.params import Rule, is_number, plain_label
-from spark_imbal.core.schema import column, require_numeric
+from spark_imbal.core.schema import column, quoted, require_numeric
 
 Cost = float | str
 
@@ -57,6 +57,9 @@ class Costs:
             }
         )
 
+    def _columns(self) -> list[str]:
+        return _names(vars(self).values())
+
     def _grid(self, classes: list[Label], positive: Label | None) -> list[list[Cost]]:
         """Costs by actual and then predicted class, in the order of ``classes``."""
         if len(classes) != 2:
@@ -83,6 +86,9 @@ class _Matrix(Costs):
     def __hash__(self) -> int:
         return hash(frozenset(self.cells))
 
+    def _columns(self) -> list[str]:
+        return _names(cost for row in self.cells.values() for cost in row.values())
+
     def _grid(self, classes: list[Label], positive: Label | None) -> list[list[Cost]]:
         return [[self._cost(actual, said) for said in classes] for actual in classes]
 
@@ -99,8 +105,20 @@ class _Matrix(Costs):
 COSTS = Rule("a Costs", lambda value: isinstance(value, Costs))
 
 
-def cost_columns(grid: list[list[Cost]]) -> list[str]:
-    return sorted({cost for row in grid for cost in row if isinstance(cost, str)})
+def _names(costs: Iterable[Cost]) -> list[str]:
+    return sorted({cost for cost in costs if isinstance(cost, str)})
+
+
+def balanced_weights(counts: Mapping[Label, int]) -> list[float]:
+    return [sum(counts.values()) / (len(counts) * rows) for rows in counts.values()]
+
+
+def grid_or_balanced(costs: Costs | None, counts: Mapping[Label, int], positive: Label | None) -> list[list[Cost]]:
+    """Without costs, the mistakes on each class cost the same in all."""
+    if costs is not None:
+        return costs._grid(list(counts), positive)
+    weights = balanced_weights(counts)
+    return [[weight * (said != actual) for said in range(len(weights))] for actual, weight in enumerate(weights)]
 
 
 def cost_value(cost: Cost) -> Column:
@@ -110,6 +128,10 @@ def cost_value(cost: Cost) -> Column:
 def decision_costs(grid: list[list[Cost]], actual: Column) -> list[Column]:
     """For each class that could be predicted, what that would cost on a row whose class has the index ``actual``."""
     return [F.array(*[cost_value(row[said]) for row in grid])[actual] for said in range(len(grid))]
+
+
+def is_amount(name: str) -> str:
+    return f"double({name}) between 0 and 1.7e308d"
 
 
 def amounts_error(name: str, rows: int) -> ImbalError:
@@ -123,8 +145,7 @@ def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
     """Check columns of costs or weights in one narrow pass."""
     if names:
         require_numeric(df, names, role)
-        valid = [column(name).cast("double").between(0, 1.7e308) for name in names]
-        faults = df.agg(*[F.count(F.when(ok, None).otherwise(1)) for ok in valid]).collect()[0]
+        faults = df.selectExpr(*[f"count(1) - count_if({is_amount(quoted(name))})" for name in names]).collect()[0]
         for name, rows in zip(names, faults, strict=True):
             if rows:
                 raise amounts_error(name, rows)

@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -110,6 +111,12 @@ def tagged_classes(df: DataFrame, *names: str | None) -> tuple[list[Label] | Non
             tag = json.loads(field.metadata[_TAG])
             return tag["classes"], tag["positiveLabel"]
     return None, None
+
+
+def class_index(label: Column, classes: Sequence[Label], indices: Iterable[int] | None = None) -> Column:
+    """Each label's place among the classes, or its entry in ``indices``; null for any other value."""
+    pairs = zip(classes, range(len(classes)) if indices is None else indices)
+    return reduce(lambda case, pair: case.when(label == F.lit(pair[0]), pair[1]), pairs, F.when(F.lit(False), 0))
 
 
 def pick(index: Column, classes: list[Label]) -> Column:

@@ -96,6 +96,9 @@ POSITIVE = {
         None, "The class of interest. Default: 1 or true for 0/1 and boolean labels, else the rarer class.", LABEL
     )
 }
+BETA = {
+    "beta": Setting(1.0, "How many times more recall counts than precision in fMeasure.", number(0, inclusive=False))
+}
 WEIGHTED = {"weightCol": Setting(None, "A column of non-negative row weights.", NAME)}
 ROWS = {
     **LABEL_COL,
@@ -109,6 +112,17 @@ FEATURES = {
     "inputCols": Setting(None, "Plain feature columns. Strings and booleans are categories.", NAMES),
     "featuresCol": Setting("features", "One Vector or array column, used when inputCols is not set.", NAME),
     "categoricalCols": Setting(None, "Numeric features that are category codes.", NAMES),
+}
+OUTPUTS = {
+    "predictionCol": Setting("prediction", "The predicted label; a double for numeric labels.", NAME),
+    "probabilityCol": Setting("probability", "A Vector of probabilities, in the order of the sorted classes.", NAME),
+    "rawPredictionCol": Setting("rawPrediction", "The classifier's own probabilities, before any calibration.", NAME),
+    "scoreCol": Setting("score", "For two classes, the probability of the positive one.", NAME),
+}
+DECISIONS = {
+    "scoreCol": Setting("score", "The positive class's score.", NAME),
+    "probabilityCol": Setting("probability", "The Vector of probabilities, read when there is no score.", NAME),
+    "predictionCol": Setting("prediction", "The decision, which is added or replaced.", NAME),
 }
 
 

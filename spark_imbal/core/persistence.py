@@ -29,7 +29,7 @@ _PACKAGE = "spark_imbal"
 _CHUNK_BYTES = 2**22
 
 
-class Saveable(MLWritable, MLReadable):  # type: ignore[type-arg]
+class Saveable(MLReadable, MLWritable):  # type: ignore[type-arg]
     _model_type: ClassVar[Any] = None
     """The fitted model's class. Models are private, so they are saved under their estimator's name."""
 

@@ -1,7 +1,7 @@
 """Reading a DataFrame's schema: names, kinds of column, and what counts as a feature."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
@@ -61,6 +61,15 @@ def is_vector_type(kind: T.DataType) -> bool:
     )
 
 
+def vector_parts(vector: Column, kind: T.DataType) -> tuple[Column, Column, Column]:
+    """The length of a Vector or array, its indices (null when it is dense) and its stored values."""
+    if isinstance(kind, T.ArrayType):
+        return F.array_size(vector), F.lit(None).cast("array<int>"), vector.cast("array<double>")
+    parts = F.unwrap_udt(vector)
+    size = F.when(parts["type"] == 0, parts["size"]).otherwise(F.array_size(parts["values"]))
+    return size, F.when(parts["type"] == 0, parts["indices"]), parts["values"]
+
+
 def is_plain_type(kind: T.DataType) -> bool:
     return isinstance(kind, (T.NumericType, T.BooleanType, *TEXT, *TIMES))
 
@@ -78,6 +87,7 @@ class FeatureColumns:
     order: tuple[str, ...] = ()
     vector: str | None = None
     slot_names: tuple[tuple[int, str], ...] = ()
+    slot_values: tuple[tuple[int, list[str]], ...] = ()
     nominal_slots: tuple[int, ...] = ()
     binary_slots: tuple[int, ...] = ()
 
@@ -124,8 +134,14 @@ def _vector_features(field: T.StructField, categorical: list[str]) -> FeatureCol
     nominal = {slot["idx"] for slot in attributes.get("nominal", [])}
     nominal |= {slot for slot, name in names.items() if name in categorical}
     binary = {slot["idx"] for slot in attributes.get("binary", [])} - nominal
-    found = FeatureColumns(order=(field.name,), vector=field.name, slot_names=tuple(names.items()))
-    return replace(found, nominal_slots=tuple(sorted(nominal)), binary_slots=tuple(sorted(binary)))
+    return FeatureColumns(
+        order=(field.name,),
+        vector=field.name,
+        slot_names=tuple(names.items()),
+        slot_values=tuple((slot["idx"], slot.get("vals", [])) for slot in attributes.get("nominal", [])),
+        nominal_slots=tuple(sorted(nominal)),
+        binary_slots=tuple(sorted(binary)),
+    )
 
 
 def _require_among(categorical: list[str], features: list[str]) -> None:

@@ -9,7 +9,6 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_imbal.kernels.arrays import whole
@@ -20,6 +19,8 @@ DRIVER_ROWS = 1_000_000
 
 CHUNK_BYTES = 2**24
 BLOB = "blob binary"
+_ROWS_IN_PLAN = 20_000
+_COPIES_AT_ONCE = 10_000
 
 
 def chunks(batches: Iterable[pa.RecordBatch], size: int = CHUNK_BYTES) -> Iterator[pa.Table]:
@@ -62,12 +63,11 @@ def collect(frame: DataFrame) -> pa.Table:
     return pa.concat_tables(parts) if parts else to_arrow_schema(frame.schema).empty_table()
 
 
-def local_frame(spark: SparkSession, table: pa.Table, schema: T.StructType | str) -> DataFrame:
-    if hasattr(type(spark.range(0)), "toArrow") and len(table):
+def local_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
+    nothing = spark.range(0, 1, numPartitions=1)
+    if hasattr(type(nothing), "toArrow") and 0 < len(table) <= _ROWS_IN_PLAN:
         return spark.createDataFrame(table, schema)
-    return spark.range(0, numPartitions=1).mapInArrow(
-        lambda ignored: iter(list(ignored) + table.to_batches(10_000)), schema
-    )
+    return nothing.mapInArrow(lambda batches: (part for _ in batches for part in table.to_batches(10_000)), schema)
 
 
 @contextmanager
@@ -99,3 +99,13 @@ def by_group(values: Sequence[Any]) -> str:
 def among(name: str, values: Iterable[int]) -> Column:
     listed = ", ".join(map(literal, values))
     return F.expr(f"coalesce({name} in ({listed}), false)") if listed else F.lit(False)
+
+
+def replicate(frame: DataFrame, times: str, most: int) -> DataFrame:
+    """Each row ``times`` times (from 1 to ``most``), with its number in ``copy``."""
+    if most <= _COPIES_AT_ONCE:
+        return frame.selectExpr("*", f"explode(sequence(0L, {times} - 1)) as copy")
+    runs = frame.selectExpr("*", f"explode(sequence(0L, {times} - 1, {_COPIES_AT_ONCE}L)) as run")
+    # A count given to repartition stops Spark from judging the runs by their small size and joining them again.
+    runs = runs.repartition(min(max(most // (25 * _COPIES_AT_ONCE), 32), 2000), "key", "run")
+    return runs.selectExpr("*", f"explode(sequence(run, least(run + {_COPIES_AT_ONCE}, {times}) - 1)) as copy")

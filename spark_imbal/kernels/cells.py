@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.hashing import mix, uniform
+from spark_imbal.kernels.hashing import mix, position, uniform
 from spark_imbal.kernels.knn import Points, nearest, nearest_others
 from spark_imbal.kernels.quotas import spread
 
@@ -88,6 +88,12 @@ class Region:
     crowds: np.ndarray | None = None
     """Points that very many rows share. They get the last cells, where any row is as near as any other."""
     crowd_lending: np.ndarray | None = None
+    rim: tuple[np.ndarray, complex] | None = None
+    """For a search of the farthest rows: a centre, and the place beyond which references count."""
+
+    @property
+    def needs_outline(self) -> bool:
+        return self.centres is not None or self.rim is not None
 
     @property
     def tasks(self) -> int:
@@ -111,7 +117,9 @@ class Region:
         self, outline: np.ndarray | None, keys: np.ndarray, asks: np.ndarray, answers: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pairs of a row and a task that needs it, and whether the row is a query there."""
-        if outline is None:
+        if outline is not None and self.rim is not None:
+            answers = answers & (_outwardness(outline, self.rim[0], keys) >= self.rim[1])
+        if outline is None or self.centres is None:
             row, cell, owned = np.arange(len(keys)), np.zeros(len(keys), dtype=np.intp), np.ones(len(keys), dtype=bool)
         else:
             row, cell, owned = self.cells_of(outline, keys)
@@ -123,13 +131,31 @@ class Region:
         return row[pair], first[pair] + copy, copy == asked_in[pair]
 
 
-def _tasks_for(rows: np.ndarray | float, rows_in_task: float) -> np.ndarray:
+def tasks_for(rows: np.ndarray | float, rows_in_task: float) -> np.ndarray:
     return np.maximum(np.ceil(np.atleast_1d(rows) / rows_in_task), 1).astype(np.int64)
 
 
 def whole_region(queries: int, queries_in_task: float) -> Region:
     """One cell, so an exact search."""
-    return Region(np.array([1]), _tasks_for(queries, queries_in_task))
+    return Region(np.array([1]), tasks_for(queries, queries_in_task))
+
+
+def _outwardness(outline: np.ndarray, centre: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return np.square(outline - centre).sum(axis=1) + 1j * position(keys)
+
+
+def rim_region(
+    sample: np.ndarray, keys: np.ndarray, answers: np.ndarray, rows: int, queries: float, queries_in_task: float
+) -> Region:
+    """A region of the outermost references, about ``rows`` of them: the farthest from any row are among those."""
+    sample, keys, answers = (part[answers > 0] for part in (sample, keys, answers))
+    centre = sample.mean(axis=0)
+    outwardness = _outwardness(sample, centre, keys)
+    order = np.argsort(outwardness)[::-1]
+    last = min(np.searchsorted(np.cumsum(answers[order]), rows), len(order) - 1)
+    region = whole_region(queries, queries_in_task)
+    region.rim = centre, outwardness[order[last]]
+    return region
 
 
 def cell_region(
@@ -163,7 +189,7 @@ def cell_region(
     row, cell, owned = region.cells_of(sample, keys)
     cells = len(centres) + len(lending)
     references, queries = np.bincount(cell, answers[row], cells), np.bincount(cell, asks[row] * owned, cells)
-    region.splits = _tasks_for(references, rows_in_task)
-    region.splits[len(centres) :] = _tasks_for(references[len(centres) :], 2 * cell_size)
-    region.copies = _tasks_for(queries / region.splits, queries_in_task)
+    region.splits = tasks_for(references, rows_in_task)
+    region.splits[len(centres) :] = tasks_for(references[len(centres) :], 2 * cell_size)
+    region.copies = tasks_for(queries / region.splits, queries_in_task)
     return region

@@ -72,7 +72,16 @@ def _survey(
     return np.bincount(band, minlength=len(edges)), [found[sampled]]
 
 
-def key_cuts(blocks: Blocks, sizes: dict[int, int], ranks: dict[int, list[int]]) -> dict[int, list[int]]:
+def key_places(block: Block) -> np.ndarray:
+    return places(block["group"], block["key"])
+
+
+def key_cuts(
+    blocks: Blocks,
+    sizes: dict[int, int],
+    ranks: dict[int, list[int]],
+    place: Callable[[Block], np.ndarray] = key_places,
+) -> dict[int, list[int]]:
     """For blocks of ``group`` and ``key``: the key positions that exactly ``ranks[g]`` rows of group g come before.
 
     Keys are uniform, so where to look is known beforehand and one pass finds every cut.
@@ -85,7 +94,7 @@ def key_cuts(blocks: Blocks, sizes: dict[int, int], ranks: dict[int, list[int]])
     rows = sum(sizes.values())
     overall = np.where(rank < size, start + rank, rows)
     bands = (low, high, np.minimum(2 * reach, size))
-    cuts = find_cuts(blocks, lambda block: places(block["group"], block["key"]), overall, rows, bands)
+    cuts = find_cuts(blocks, place, overall, rows, bands)
     found = iter(np.where(rank < size, cuts.imag, POSITIONS).astype(np.int64).tolist())
     return {group: [next(found) for _ in ranks[group]] for group in ranks}
 

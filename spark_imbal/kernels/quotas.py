@@ -30,6 +30,16 @@ def row_shares(total: int, weights: Sequence[float], rows: Sequence[int]) -> tup
     return bases, extras
 
 
+def dealt(sizes: Sequence[int] | np.ndarray, weights: Sequence[float]) -> np.ndarray:
+    """Each size split in proportion to ``weights``. Remainders carry over, so small sizes do not all go one way."""
+    exact = np.outer(sizes, weights) / sum(weights)
+    counts, owed = np.floor(exact + 1e-9).astype(np.int64), np.zeros(len(weights))
+    for size, share, count in zip(sizes, exact, counts):
+        count[np.argsort(np.round(count - share - owed, 9), kind="stable")[: size - count.sum()]] += 1
+        owed += share - count
+    return counts
+
+
 def capped_shares(total: int, weights: Sequence[float], caps: Sequence[int]) -> list[int]:
     """``shares`` in which no part passes its cap: what does not fit goes to the others."""
     given, room = np.zeros(len(caps), dtype=np.int64), np.asarray(caps)

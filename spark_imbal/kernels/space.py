@@ -78,15 +78,15 @@ class Space:
         # A sparse column that the sample missed is as rare as the others, not constant.
         fallback = np.median(deviations[varies]) if features.sparse and varies.any() else 1.0
         scales = 1 / np.where(varies, deviations, fallback)
-        medians, modes, penalties = {}, {}, {}
+        fills, modes, penalties = {}, {}, {}
         for index, rows in by_value(classes):
             if not features.sparse:
-                medians[index] = _medians(numbers[rows])
+                fills[index] = medians(numbers[rows])
             modes[index] = np.array([_mode(column) for column in codes[rows].T], dtype=np.int64)
             own = (_deviations(numbers[rows], weights[rows]) * scales)[~binary]
             # With no spread to go by, a mismatch must still count.
             penalties[index] = min(float(np.median(own)) if len(own) else 0.0, _FAR) ** 2 or 1.0
-        return cls(features, scales, medians, modes, penalties, binary)
+        return cls(features, scales, fills, modes, penalties, binary)
 
     def points(self, table: pa.Table, classes: np.ndarray, penalty_class: int) -> Points:
         numbers, codes = self.features.read(table)
@@ -125,7 +125,7 @@ def _deviations(numbers: Any, weights: np.ndarray) -> np.ndarray:
     return deviations
 
 
-def _medians(numbers: np.ndarray) -> np.ndarray:
+def medians(numbers: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A column may be all gaps.
         return np.nan_to_num(np.nanmedian(np.where(np.isfinite(numbers), numbers, np.nan), axis=0))

@@ -1,0 +1,156 @@
+"""Blocks of NumPy arrays held on the executors, for algorithms that make many passes."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql import DataFrame
+
+from spark_imbal.engine import frames
+from spark_imbal.engine.exchange import Batches, each_chunk, exchange
+from spark_imbal.engine.frames import BLOB, blob, chunks, collect_blobs, local_frame, unblob
+from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, add_all, join
+
+Step = Callable[[DataFrame], DataFrame]
+
+_FAN_IN = 16
+_DEEPEST_CHAIN = 5
+
+
+def _mapped(change: Callable[[Block], Block]) -> Step:
+    return lambda frame: frame.mapInArrow(lambda batches: (blob(change(block)) for block in unblob(batches)), BLOB)
+
+
+class SparkBlocks:
+    """``Blocks`` in a DataFrame, cached for the length of a ``with`` block.
+
+    Each update is cached on top of the last, but Spark's description of a plan doubles with every cache inside it.
+    So a full chain is folded by replaying its latest steps as one; over 25 updates, each is replayed once at most.
+    """
+
+    def __init__(self, frame: DataFrame, read: Callable[[Batches], Iterable[Block]] = unblob) -> None:
+        self.frame, self._read = frame, read
+        self._chain: list[tuple[DataFrame, list[Step]]] = []
+        self._stale: list[DataFrame] = []
+        self._partitions = 0
+
+    def __enter__(self) -> "SparkBlocks":
+        self._push(self.frame, [])
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for frame in [frame for frame, _ in reversed(self._chain)] + self._stale:
+            frame.unpersist()
+
+    def total(self, measure: Callable[[Block], Any]) -> Any:
+        read, partitions = self._read, self._partitions
+        states = self.frame.mapInArrow(lambda batches: [blob(add_all(map(measure, read(batches))))], BLOB)
+        # The first total finds the number of partitions, so it should be a small one.
+        while partitions > _FAN_IN:
+            partitions = math.ceil(partitions / _FAN_IN)
+            states = _summed(states, partitions)
+        found = self._collect(states)
+        self._partitions = self._partitions or len(found)
+        return add_all(found)
+
+    def update(self, change: Callable[[Block], Block]) -> None:
+        self.advance(_mapped(change))
+
+    def advance(self, step: Step) -> None:
+        steps = [step]
+        if len(self._chain) > _DEEPEST_CHAIN:
+            while len(self._chain) > 1 and len(self._chain[-1][1]) <= len(steps):
+                frame, earlier = self._chain.pop()
+                self._stale.append(frame)
+                steps = earlier + steps
+        frame, span = self._chain[-1]
+        if len(span) == 1:
+            self._stale.append(frame)  # A fold never starts from a single step.
+        for each in steps:
+            frame = each(frame)
+        self._push(frame, steps)
+
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+        read = self._read
+        result = exchange(
+            self.frame,
+            lambda batches: ((0, select(block)) for block in read(batches)),
+            1,
+            lambda _, parts: [blob(work(join(parts)))],
+        )
+        return self._collect(result)[0]
+
+    def _push(self, frame: DataFrame, steps: list[Step]) -> None:
+        self.frame = frame.persist(StorageLevel.MEMORY_AND_DISK)
+        self._chain.append((frame, steps))
+
+    def _collect(self, frame: DataFrame) -> list[Any]:
+        found = collect_blobs(frame)
+        while self._stale:
+            self._stale.pop().unpersist()
+        return found
+
+
+def _summed(states: DataFrame, tasks: int) -> DataFrame:
+    def send(batches: Batches) -> Iterator[tuple[int, Any]]:
+        context = TaskContext.get()
+        return ((context.partitionId() % tasks if context else 0, state) for state in unblob(batches))
+
+    return exchange(states, send, tasks, lambda _, parts: [blob(add_all(parts))])
+
+
+def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) -> Blocks:
+    """Read-only blocks of a few numbers a row: on the driver while they are few, else read afresh by each pass."""
+    if rows <= frames.DRIVER_ROWS:
+        return LocalBlocks([prepare(frames.collect(frame))])
+    return SparkBlocks(frame, lambda batches: map(prepare, chunks(batches)))
+
+
+def solve(
+    frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Any], Any], in_one_task: bool
+) -> Any:
+    """Run an algorithm on the frame's rows. In one task it saves a Spark job for each pass, with the same result."""
+    if in_one_task:
+        send = each_chunk(lambda chunk: [(0, prepare(chunk))])
+        return collect_blobs(exchange(frame, send, 1, lambda _, parts: [blob(algorithm(LocalBlocks(parts)))]))[0]
+    prepared = frame.mapInArrow(lambda batches: (blob(prepare(chunk)) for chunk in chunks(batches)), BLOB)
+    with SparkBlocks(prepared) as blocks:
+        return algorithm(blocks)
+
+
+@dataclass
+class Marks:
+    """A few numbers for each of some rows, with the rows' ``group`` and ``key``."""
+
+    blocks: Blocks
+    source: DataFrame
+
+    def to_frame(self, *names: str, select: Callable[[Block], Block] = dict) -> DataFrame:
+        """What ``select`` takes, as columns of longs to join on.
+
+        Few enough are kept in the plan. More are found again by each action, since nothing may stay cached.
+        """
+        schema = ", ".join(f"{name} long" for name in names)
+
+        def columns(block: Block) -> list[pa.RecordBatch]:
+            chosen = select(block)
+            return [pa.record_batch([pa.array(chosen[name], pa.int64()) for name in names], names=list(names))]
+
+        if self.blocks.total(lambda block: len(columns(block)[0])) > frames.DRIVER_ROWS:
+            return self.source.mapInArrow(lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
+        table = pa.Table.from_batches(self.blocks.total(columns))
+        return local_frame(self.source.sparkSession, table, schema).hint("broadcast")
+
+
+@contextmanager
+def marks(notes: DataFrame, most_rows: int) -> Iterator[Marks]:
+    """Compute a frame of blocks once."""
+    if most_rows <= frames.DRIVER_ROWS:
+        yield Marks(LocalBlocks([join(collect_blobs(notes))]), notes)
+    else:
+        with SparkBlocks(notes) as blocks:
+            yield Marks(blocks, notes)

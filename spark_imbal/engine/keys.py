@@ -1,0 +1,178 @@
+"""A random key for every row that depends on the rows and the seed alone, not on their order or partitioning.
+
+A key is a hash of a few columns, or of all of them. A census of the hashes finds rows that share one, and those are
+numbered, so that identical rows are still drawn independently.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.core.schema import require_columns
+from spark_imbal.engine import frames
+from spark_imbal.engine.blocks import SparkBlocks
+from spark_imbal.engine.exchange import each_chunk, exchange, partitions_for
+from spark_imbal.engine.frames import as_block, blob, by_group, collect, local_frame, replicate
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, join, take
+from spark_imbal.kernels.cuts import key_cuts
+from spark_imbal.kernels.hashing import POSITIONS, mix, salt_of
+from spark_imbal.kernels.quotas import spread
+
+POSITION = "shiftrightunsigned(key, 11)"
+
+SMALL_ROWS = 200_000
+"""Below this, a shuffle of every row costs less than the extra scan that avoids it."""
+
+MAX_NUMBERED_COPIES = 1_000_000
+"""More copies of one row than this are counted and made again, not numbered in one task."""
+
+_CENSUS_ROWS_IN_TASK = 2_000_000
+_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
+_VARIED = (T.DoubleType, T.FloatType, T.LongType, T.DecimalType, T.TimestampType)
+
+
+@dataclass
+class Keyed:
+    """``frame`` is the table's labelled rows with a ``key``; ``keys`` holds every row's group and key."""
+
+    table: Table
+    frame: DataFrame
+    keys: Blocks
+    salt: int
+
+    def cuts(self, ranks: dict[int, list[int]]) -> dict[int, list[int]]:
+        """For each group, the positions that exactly these many of its keys come before."""
+        return key_cuts(self.keys, dict(enumerate(self.table.sizes.tolist())), ranks)
+
+    def sample(self, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
+        """Some rows of every class, in a fixed order, and how many rows each stands for."""
+        counts = np.array(list(self.table.counts.values()))
+        wanted = np.minimum(counts, np.maximum(_SAMPLE_ROWS, counts / 100))
+        room = _SAMPLE_VALUES / max(self.table.features.stored, 1)
+        wanted = np.maximum(wanted * min(1, room / wanted.sum()), 100)
+        rates = np.minimum(wanted / counts, 1)[self.table.class_of]
+        # Salted again, so that the sample says nothing about the rows that a draw takes.
+        taken = f"shiftrightunsigned(xxhash64(key, -1L), 11) < {by_group((rates * POSITIONS).tolist())}"
+        sample = collect(self.frame.where(taken).selectExpr(*columns, "grp", "key")).sort_by("key")
+        return sample, 1 / rates[sample["grp"].to_numpy()]
+
+
+@contextmanager
+def keyed(table: Table, seed: int, purpose: str, id_name: str | None = None) -> Iterator[Keyed]:
+    # With the row count in the salt, a draw from the result of a draw is independent of it.
+    salt = salt_of(seed, purpose, table.rows)
+    labelled = table.frame.where("grp is not null") if table.invalid_rows else table.frame
+    choices = _identities(table, id_name)
+    for names in choices:
+        hashed = labelled.selectExpr("*", f"xxhash64({', '.join([f'{salt}L', 'grp', *names])}) as key")
+        with _census(hashed.selectExpr("grp as group", "key"), table.rows) as census:
+            repeated, most = census.total(lambda block: (int((block["copies"] > 1).sum()), [block["copies"].max()]))
+            if not repeated or names is choices[-1]:
+                frame = _told_apart(hashed, table.rows, census, repeated, int(max(most))) if repeated else hashed
+                yield Keyed(table, frame, census, salt)
+                return
+
+
+def _identities(table: Table, id_name: str | None) -> list[list[str]]:
+    """Sets of columns that may tell rows apart, cheapest first."""
+    require_columns(table.source, [id_name], "idCol")
+    fields = [field for field in table.frame.schema.fields[:-1] if _is_hashable(field.dataType)]
+    varied = [field.name for field in fields if isinstance(field.dataType, _VARIED)][:3]
+    choices = [table.inner([id_name])] if id_name else []
+    if table.rows > SMALL_ROWS and varied and len(fields) > 8:
+        choices.append(varied)
+    return [*choices, [field.name for field in fields]]
+
+
+def _is_hashable(kind: T.DataType) -> bool:
+    if isinstance(kind, T.StructType):
+        return all(_is_hashable(field.dataType) for field in kind)
+    if isinstance(kind, T.ArrayType):
+        return _is_hashable(kind.elementType)
+    return kind.typeName() not in ("map", "variant")
+
+
+@contextmanager
+def _census(hashes: DataFrame, rows: int) -> Iterator[Blocks]:
+    if rows <= frames.DRIVER_ROWS:
+        yield LocalBlocks(_numbered_in_parts(_counted(as_block(collect(hashes)))))
+        return
+    tasks = partitions_for(rows / _CENSUS_ROWS_IN_TASK)
+
+    def send(chunk: pa.Table) -> Iterator[tuple[int, Block]]:
+        counted = _counted(as_block(chunk))
+        return ((task, take(counted, members)) for task, members in by_value(counted["key"] % tasks))
+
+    def receive(_: int, parcels: list[Block]) -> Iterator[pa.RecordBatch]:
+        return map(blob, _numbered_in_parts(_counted(join(parcels))))
+
+    with SparkBlocks(exchange(hashes, each_chunk(send), tasks, receive)) as census:
+        yield census
+
+
+def _counted(block: Block) -> Block:
+    """One entry for each distinct hash, with the number of its copies."""
+    ordered = np.sort(block["key"])
+    copies = block.get("copies", np.ones(len(ordered), dtype=np.int32))
+    if (ordered[1:] != ordered[:-1]).all():
+        return block | {"copies": copies}
+    order = np.lexsort((block["group"], block["key"]))
+    keys, groups = block["key"][order], block["group"][order]
+    starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]) | (groups[1:] != groups[:-1])))
+    return {"group": groups[starts], "key": keys[starts], "copies": np.add.reduceat(copies[order].astype(int), starts)}
+
+
+def _numbered(counted: Block, first: int) -> Block:
+    """One entry for each copy, from number ``first`` on. Copy 0 keeps the hash as its key, and the count."""
+    owner, copy = spread(np.minimum(counted["copies"] - first, MAX_NUMBERED_COPIES))
+    rows, copy = take(counted, owner), copy + first
+    return rows | {"key": np.where(copy, mix(rows["key"], copy), rows["key"]), "copies": rows["copies"] * (copy == 0)}
+
+
+def _numbered_in_parts(counted: Block) -> Iterator[Block]:
+    """``_numbered``, in blocks of bounded size however many copies a row has."""
+    if counted["copies"].max() == 1:
+        yield counted
+        return
+    for first in range(0, counted["copies"].max(), MAX_NUMBERED_COPIES):
+        left = take(counted, counted["copies"] > first) if first else counted
+        ends = np.cumsum(np.minimum(left["copies"] - first, MAX_NUMBERED_COPIES))
+        for _, members in by_value((ends - 1) // _CENSUS_ROWS_IN_TASK):
+            yield _numbered(take(left, members), first)
+
+
+def _told_apart(hashed: DataFrame, rows: int, census: Blocks, repeated: int, most: int) -> DataFrame:
+    number = partial(_with_copy_numbers, most=most)
+    if rows <= SMALL_ROWS or repeated > frames.DRIVER_ROWS:
+        return number(hashed)
+    keys = np.concatenate(census.total(lambda block: [block["key"][block["copies"] > 1]]))
+    shared = F.broadcast(local_frame(hashed.sparkSession, pa.table({"key": keys}), "key long"))
+    single, copied = (hashed.join(shared, "key", how).selectExpr(*hashed.columns) for how in ("anti", "semi"))
+    return single.union(number(copied))
+
+
+def _with_copy_numbers(hashed: DataFrame, most: int) -> DataFrame:
+    """Rows that share a hash may still differ, so they are numbered in the order of a hash that misses nothing."""
+    parts = []
+    for field in hashed.schema.fields[:-2]:
+        atomic = isinstance(field.dataType, T.AtomicType) and _is_hashable(field.dataType)
+        parts += [f"isnull({field.name})" if atomic else f"to_json(struct({field.name}))"]
+        parts += [field.name] * _is_hashable(field.dataType)
+    rows = hashed.selectExpr("*", f"xxhash64({', '.join(parts)}) as content")
+    in_order = "over (partition by grp, key order by content)"
+    if most <= MAX_NUMBERED_COPIES:
+        rows = rows.selectExpr("*", f"bigint(row_number() {in_order} - 1) as copy")
+    else:
+        same = ["grp", "key", "content"]
+        counts = rows.groupBy(same).count().selectExpr("*", f"sum(count) {in_order} - count as first")
+        rows = replicate(rows.dropDuplicates(same).join(counts, same), "count", most)
+        rows = rows.withColumn("copy", F.expr("first + copy"))
+    return rows.selectExpr(*hashed.columns[:-1], "if(copy = 0, key, xxhash64(key, copy)) as key")

@@ -1,0 +1,88 @@
+"""New rows between parents and their neighbours, made in the task that found the neighbours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.engine.frames import CHUNK_BYTES
+from spark_imbal.engine.search import Found, Question, Search
+from spark_imbal.kernels import arrays
+from spark_imbal.kernels.hashing import mix, uniform
+from spark_imbal.kernels.interpolation import makers
+from spark_imbal.kernels.space import Features
+
+
+def synthesise(search: Search, parents: DataFrame, added: np.ndarray, k: int, id_name: str | None) -> DataFrame:
+    """``times`` new rows from each row of ``parents``, which make ``added[g]`` for each group g.
+
+    With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` has the
+    ``rival_`` columns of a row of another class, that row is one more partner, which is approached only half way.
+    """
+    table = search.table
+    key = table.names[id_name] if id_name else None
+    fields = [
+        T.StructField(field.name, field.dataType, field.nullable or field.name == key)
+        for field in table.frame.schema.fields[:-1]
+    ]
+    names = [field.name for field in fields]
+    ids = [
+        T.StructField(end, field.dataType) for field in fields if field.name == key for end in ("parent", "neighbor")
+    ]
+    questions = [Question([group], [group], int(added[group])) for group in np.flatnonzero(added).tolist()]
+    return search.run(parents, questions, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))
+
+
+def with_rivals(search: Search, parents: DataFrame, id_name: str | None) -> DataFrame:
+    """Add the features and the id of the row whose key is in ``rival``."""
+    table = search.table
+    names = table.features.columns + table.inner([id_name] if id_name else [])
+    wanted = parents.where(F.col("rival").isNotNull()).selectExpr("rival as key")
+    rivals = search.rows.frame.join(wanted, "key", "semi")
+    return parents.join(
+        rivals.selectExpr("key as rival", *[f"{name} as rival_{name}" for name in names]), "rival", "left"
+    )
+
+
+@dataclass(frozen=True)
+class _Synthesis:
+    features: Features
+    names: list[str]
+    id_name: str | None
+
+    def __call__(self, found: Found) -> Iterator[pa.RecordBatch]:
+        table, seeds, choices = found.table, found.queries, found.neighbours
+        ends = self.features.columns + ([self.id_name] if self.id_name else [])
+        partners, k = table.select(ends), choices.shape[1]
+        if "rival" in table.column_names:
+            rivals = table.select([f"rival_{name}" for name in ends]).take(seeds)
+            partners = pa.table(
+                {name: pa.chunked_array(partners[name].chunks + rivals[f"rival_{name}"].chunks) for name in ends}
+            )
+            choices = np.column_stack([choices, len(table) + np.arange(len(seeds))])
+        make = makers(self.features, partners, seeds, found.neighbours)
+        copied = {name: arrays.whole(table[name]) for name in self.names if name not in make}
+        ids = arrays.whole(partners[self.id_name]) if self.id_name else None
+
+        times = table["times"].to_numpy()[seeds]
+        last = np.cumsum(times)
+        step = int(np.clip(CHUNK_BYTES / 4 * len(table) // table.nbytes, 1, 2**14))
+        for start in range(0, last[-1], step):
+            numbers = np.arange(start, min(start + step, last[-1]))
+            seed = np.searchsorted(last, numbers, side="right")
+            parent = seeds[seed]
+            keys = mix(found.keys[parent], numbers - last[seed])
+            choice = (uniform(keys, 0) * choices.shape[1]).astype(np.intp)
+            partner, steps = choices[seed, choice], uniform(keys, 1) * np.where(choice < k, 1, 0.5)
+            columns = {
+                name: make[name](seed, partner, steps) if name in make else copied[name].take(parent)
+                for name in self.names
+            }
+            if ids is not None and self.id_name:
+                columns[self.id_name] = pa.nulls(len(seed), ids.type)
+                columns |= {"parent": ids.take(parent), "neighbor": ids.take(partner)}
+            yield pa.RecordBatch.from_pydict(columns)

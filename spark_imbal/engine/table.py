@@ -1,0 +1,148 @@
+"""A user's DataFrame, counted once and put in the form that the engine works on."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.labels import MAX_CLASSES, checked_counts, label_value
+from spark_imbal.core.schema import (
+    MAX_VECTOR_WIDTH,
+    FeatureColumns,
+    column,
+    is_plain_type,
+    require_columns,
+    vector_parts,
+)
+from spark_imbal.engine.frames import literal, local_frame
+from spark_imbal.kernels.quotas import shares
+from spark_imbal.kernels.space import Features
+
+MAX_GROUPS = 50_000
+"""Combinations of a class and a stratum."""
+
+_WIDEST_DENSE = 1024
+_GROUPS_IN_LOOKUP = 256
+
+
+class Table:
+    """``frame`` has the columns c0, c1, ... and ``grp``, which numbers the groups and is null without a label.
+
+    A group is one class within one stratum. Plain names keep users' dots and backticks out of SQL and Arrow.
+    """
+
+    def __init__(
+        self,
+        df: DataFrame,
+        label: str,
+        strata: Sequence[str] = (),
+        invalid: str = "error",
+        features: FeatureColumns | None = None,
+        least_classes: int = 2,
+    ) -> None:
+        self.source, self.label, self.keeps_invalid = df, label, invalid == "keep"
+        self.labels = label_value(df, label)
+        self.names = {name: f"c{index}" for index, name in enumerate(df.columns)}
+        identity = [part for name in _checked_strata(df, strata) for part in (column(name).isNull(), column(name))]
+        stratum = F.xxhash64(F.lit(0), *identity)
+        vector = features.vector if features else None
+        counted = (
+            df.groupBy(self.labels, stratum, F.xxhash64(stratum, self.labels), *map(column, strata))
+            .agg(F.count(F.lit(1)), *(_vector_facts(df, vector) if vector else []))
+            .limit(MAX_GROUPS + 1)
+            .collect()
+        )
+        size = 3 + len(strata)
+        found: Counter[Any] = Counter()
+        for row in counted:
+            found[row[0]] += row[size]
+        if len(counted) > MAX_GROUPS and len(found) <= MAX_CLASSES:
+            raise ImbalError(f"strataCols make more than {MAX_GROUPS:,} groups with the classes. Use coarser strata.")
+        self.counts = checked_counts(found, label, invalid != "error", least_classes)
+        self.classes, self.invalid_rows, self.rows = list(self.counts), found[None], sum(self.counts.values())
+
+        groups = sorted((row for row in counted if row[0] is not None), key=lambda row: row[:2])
+        self.sizes = np.array([row[size] for row in groups])
+        self.class_of = np.unique(np.array([row[0] for row in groups], dtype=object), return_inverse=True)[1]
+        self.stratum_of = np.unique([row[1] for row in groups], return_inverse=True)[1]
+        self._strata = [dict(zip(strata, row[3:size])) for row in groups]
+        self.frame = self._numbered(F.xxhash64(stratum, self.labels), [row[2] for row in groups])
+        self.features = self._features(features, [row[size + 1 :] for row in groups]) if features else Features()
+
+    def _numbered(self, group_hash: Column, hashes: list[int]) -> DataFrame:
+        names = [f"c{index}" for index in range(len(self.source.columns))]
+        frame = self.source.select("*", group_hash).toDF(*names, "grp_hash")
+        if len(hashes) <= _GROUPS_IN_LOOKUP:
+            numbers = f"map_from_arrays({literal(hashes)}, {literal(list(range(len(hashes))))})"
+            return frame.selectExpr(*names, f"int(try_element_at({numbers}, grp_hash)) as grp")
+        lookup = pa.table({"grp_hash": hashes, "grp": np.arange(len(hashes), dtype=np.int32)})
+        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, "grp_hash long, grp int"))
+        return frame.join(numbered, "grp_hash", "left").drop("grp_hash")
+
+    def _features(self, columns: FeatureColumns, facts: list[tuple[Any, ...]]) -> Features:
+        if columns.vector is None:
+            numeric, categorical = (self.inner(names) for names in (columns.numeric, columns.categorical))
+            return Features(numeric, categorical, stored=len(columns.order))
+        widths = sorted({width for fact in facts for width in fact[:2] if width is not None})
+        if len(widths) != 1 or not 0 < widths[0] <= MAX_VECTOR_WIDTH:
+            raise ImbalError(
+                f"Every vector in {columns.vector!r} must have the same length, from 1 to {MAX_VECTOR_WIDTH:,}, but the"
+                f" lengths include {widths or 'only null'}. Fix or filter the odd rows."
+            )
+        stored = -(-sum(fact[2] or 0 for fact in facts) // self.rows)
+        sparse = widths[0] > _WIDEST_DENSE and 2 * stored < widths[0]
+        binary = list(columns.binary_slots)
+        return Features(
+            vector=self.names[columns.vector],
+            width=widths[0],
+            sparse=sparse,
+            nominal_slots=sorted([*columns.nominal_slots, *([] if sparse else binary)]),
+            binary_slots=binary if sparse else [],
+            stored=2 * stored + 1 if sparse else widths[0],
+        )
+
+    def inner(self, names: Iterable[str]) -> list[str]:
+        return [self.names[name] for name in names]
+
+    def groups_of(self, classes: Iterable[int]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.class_of, list(classes)))
+
+    def shared_out(self, rows: Sequence[int], weights: np.ndarray | None = None) -> np.ndarray:
+        """Rows for each class, shared among its groups in proportion to ``weights`` or to their sizes."""
+        weights = self.sizes if weights is None else weights
+        return np.concatenate([shares(total, weights[self.groups_of([index])]) for index, total in enumerate(rows)])
+
+    def describe(self, group: int) -> str:
+        return f"Class {self.classes[self.class_of[group]]!r}{self.describe_stratum(group)}"
+
+    def describe_stratum(self, group: int) -> str:
+        return f" in stratum {self._strata[group]}" if self._strata[group] else ""
+
+    def originals(self) -> DataFrame:
+        """The user's rows, less those that handleInvalid skips."""
+        skips = self.invalid_rows and not self.keeps_invalid
+        return self.source.where(self.labels.isNotNull()) if skips else self.source
+
+    def restored(self, frame: DataFrame) -> DataFrame:
+        """Labelled rows under the user's names again, with the unlabelled ones if they are kept."""
+        rows = frame.selectExpr(*self.frame.columns[:-1]).toDF(*self.source.columns)
+        return rows.union(self.source.where(self.labels.isNull())) if self.invalid_rows and self.keeps_invalid else rows
+
+
+def _checked_strata(df: DataFrame, strata: Sequence[str]) -> Sequence[str]:
+    require_columns(df, strata, "strataCols")
+    for name in strata:
+        if not is_plain_type(df.schema[name].dataType):
+            raise ImbalError(f"Column {name!r} is {df.schema[name].dataType.simpleString()}, so it cannot form strata.")
+    return strata
+
+
+def _vector_facts(df: DataFrame, name: str) -> list[Column]:
+    """The least and greatest width, and the values stored."""
+    width, _, values = vector_parts(column(name), df.schema[name].dataType)
+    return [F.min(width), F.max(width), F.sum(F.array_size(values))]

@@ -1,0 +1,134 @@
+"""Exact ROC and PR areas of any number of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.engine import frames
+from spark_imbal.engine.blocks import viewed
+from spark_imbal.evaluation.scored import Scored
+from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.curves import Levels, areas, level_sums, thresholds_for
+from spark_imbal.kernels.metrics import ratio
+
+DRIVER_SCORES = 500_000
+"""The most scores of positive rows, or of any rows, that become thresholds on the driver."""
+
+ROWS_IN_WINDOW = 2_000_000
+_MOST_WINDOWS = 512
+
+
+@dataclass
+class Ranking:
+    """For each scored class, its levels and its two areas; and the sums of both losses and of their squares."""
+
+    levels: list[Levels]
+    areas: np.ndarray
+    losses: np.ndarray | None
+
+
+def rank(scored: Scored) -> Ranking:
+    """Each block counts its rows between the positives' scores, so nothing is sorted or shuffled."""
+    levels, losses, exact = score_levels(scored)
+    if exact:
+        return Ranking(levels, np.array([areas(each.positives, each.negatives) for each in levels]), losses)
+    sums = ranked_sums(one_against_rest(scored), ["class"], scored.rows * len(levels)).orderBy("class").collect()
+    positives, negatives, ordered, precise = np.array([row[1:] for row in sums]).T
+    return Ranking(levels, np.column_stack([ratio(ordered, positives * negatives), ratio(precise, positives)]), losses)
+
+
+def score_levels(scored: Scored) -> tuple[list[Levels], np.ndarray | None, bool]:
+    """The levels, the sums of losses, and whether every positive score has a level to itself."""
+    classes, columns = scored.scored_classes, {"actual": scored.actual()}
+    columns |= {f"score{index}": score for index, score in zip(classes, scored.scores())}
+    columns |= {"weight": scored.weight} if scored.weighted else {}
+    columns |= dict(zip(("log", "square"), scored.losses())) if scored.are_probabilities else {}
+    if scored.grid and scored.positive is not None:
+        costs = scored.decision_costs()
+        columns["gain"] = costs[classes[0]] - costs[1 - classes[0]]
+    rows = scored.narrow.select(*[value.alias(name) for name, value in columns.items()])
+    blocks = viewed(rows, frames.as_block, scored.rows * len(classes))
+
+    exact = True
+    if scored.rows * len(classes) <= DRIVER_SCORES:
+        parts = blocks.total(lambda block: tuple([block[f"score{index}"]] for index in classes))
+        thresholds = [np.unique(np.concatenate(each)) for each in parts]
+    else:
+        exact = sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= DRIVER_SCORES
+        own = F.array(*[F.col(f"score{index}") for index in classes])[F.col("actual") if len(classes) > 1 else 0]
+        known = frames.as_block(
+            frames.collect(rows.where(frames.among("actual", classes * exact)).select("actual", own.alias("own")))
+        )
+        ends = [*{scored.least, scored.most, *([0.0] * (None in scored.slots))}]
+        ends = ends if scored.is_vector or scored.slots[0] else [1 - end for end in ends]
+        thresholds = [thresholds_for(min(ends), max(ends), known["own"][known["actual"] == index]) for index in classes]
+
+    def measure(block: Block) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
+        weights = block.get("weight", np.ones(len(block["actual"])))
+        sums = tuple(
+            level_sums(edges, block[f"score{index}"], block["actual"] == index, weights, block.get("gain"))
+            for index, edges in zip(classes, thresholds)
+        )
+        if "log" not in block:
+            return sums, None
+        terms = [weights * block[name] for name in ("log", "square")]
+        return sums, np.array([[term.sum(), term @ term] for term in terms])
+
+    sums, losses = blocks.total(measure)
+    return list(map(Levels.of, thresholds, sums)), losses, exact
+
+
+def one_against_rest(scored: Scored, every_class: bool = False) -> DataFrame:
+    """A row for each row and scored class, with the ``class``, its ``score``, and ``positives`` and ``negatives``."""
+    scores = dict(zip(scored.scored_classes, scored.scores()))
+    pairs = [
+        F.struct(F.lit(index).alias("class"), scores.get(index, F.lit(0.0)).alias("value"))
+        for index in (range(len(scored.classes)) if every_class else scores)
+    ]
+    rows = scored.narrow.select("*", F.inline(F.array(*pairs)))
+    is_own = (scored.actual() == F.col("class")).cast("double")
+    return rows.withColumns({"positives": scored.weight * is_own, "negatives": scored.weight * (1 - is_own)})
+
+
+def ranked_sums(rows: DataFrame, keys: list[str], size: int, *summed: str) -> DataFrame:
+    """For each key: ``positives``, ``negatives``, the numerators of both areas, and the sums of other columns.
+
+    A large table's scores are cut into ranges, so that no task sorts more than a range of one key.
+    """
+    sums = [F.expr(f"sum({name}) as {name}") for name in ("positives", "negatives", *summed)]
+    levels = rows.groupBy(*keys, "value").agg(*sums)
+    within, starts = keys, {"positives": "0d", "negatives": "0d"}
+    if size > ROWS_IN_WINDOW:
+        ranges = min(size // ROWS_IN_WINDOW + 1, _MOST_WINDOWS)
+        # The cuts only spread the work, so the result does not depend on where they fall.
+        cuts = rows.where("value != 0").approxQuantile("value", np.linspace(0, 1, ranges + 1)[1:-1].tolist(), 1e-3)
+        levels, within = levels.selectExpr("*", f"{_range_of(sorted(set(cuts)))} as span"), [*keys, "span"]
+        before = (
+            f"over (partition by {', '.join(keys)} order by span desc rows between unbounded preceding and 1 preceding)"
+        )
+        offsets = levels.groupBy(within).agg(*sums[:2])
+        offsets = offsets.selectExpr(
+            *[f"{key} as own_{key}" for key in within],
+            *[f"coalesce(sum({side}) {before}, 0d) as {side}_before" for side in starts],
+        )
+        levels = levels.join(offsets, F.expr(" and ".join(f"{key} <=> own_{key}" for key in within)))
+        starts = {side: f"{side}_before" for side in starts}
+    running = f"over (partition by {', '.join(within)} order by value desc rows unbounded preceding)"
+    levels = levels.selectExpr(
+        "*", *[f"{start} + sum({side}) {running} as all_{side}" for side, start in starts.items()]
+    )
+    numerators = [
+        "sum(negatives * (all_positives - positives / 2)) as ordered",
+        "sum(if(positives > 0, positives * all_positives / (all_positives + all_negatives), 0d)) as precise",
+    ]
+    return levels.groupBy(keys).agg(*sums[:2], *map(F.expr, numerators), *sums[2:])
+
+
+def _range_of(cuts: list[float], first: int = 0) -> str:
+    if not cuts:
+        return str(first)
+    half = len(cuts) // 2
+    below, above = _range_of(cuts[:half], first), _range_of(cuts[half + 1 :], first + half + 1)
+    return f"if(value < {cuts[half]!r}d, {below}, {above})"

@@ -1,0 +1,228 @@
+"""Any model's output, checked and counted in one pass, with its classes numbered."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.costs import COSTS, Costs, amounts_error, decision_costs, is_amount
+from spark_imbal.core.errors import ImbalError, listed
+from spark_imbal.core.labels import (
+    MAX_CLASSES,
+    Label,
+    checked_counts,
+    class_index,
+    is_zero_one,
+    label_value,
+    positive_label,
+    same_label,
+    tagged_classes,
+)
+from spark_imbal.core.schema import column, is_vector_type, require_columns, require_numeric
+from spark_imbal.engine.scoring import score_at, score_values
+
+MAX_CONFUSION_CELLS = 200_000
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_ABSENT = "(other)"
+
+
+class Scored:
+    """``narrow`` holds just the columns in use, and may be cached before ``count`` reads it."""
+
+    def __init__(
+        self,
+        df: DataFrame,
+        label: str,
+        score: str | None,
+        prediction: str | None,
+        weight: str | None,
+        costs: Costs | None,
+        by: Sequence[str] = (),
+    ) -> None:
+        columns = {"label": label_value(df, label)}
+        if score == "score" and score not in df.columns:
+            score = "probability" if "probability" in df.columns else None
+        if prediction == "prediction" and prediction not in df.columns:
+            prediction = None
+        if not score and not prediction:
+            raise ImbalError(
+                f"Nothing to evaluate: name a scoreCol or a predictionCol. The table has {listed(df.columns, 30)}."
+            )
+        self.label, self.score, self.prediction = label, score, prediction
+        self.costs = None if costs is None else COSTS.check("costs", costs)
+        self.tag = tagged_classes(df, score) if score else tagged_classes(df, prediction)
+        self.cost_names = {name: f"cost{index}" for index, name in enumerate(costs._columns() if costs else [])}
+        self._amounts = {inner: name for name, inner in self.cost_names.items()} | (
+            {"weight": weight} if weight else {}
+        )
+        require_numeric(df, self._amounts.values(), "weights or costs")
+        require_columns(df, by, "the segments")
+
+        columns |= {"said": label_value(df, prediction, "predictionCol")} if prediction else {}
+        columns |= {"score": score_values(df, score)} if score else {}
+        columns |= {inner: column(name).cast("double") for inner, name in self._amounts.items()}
+        columns |= {f"by{index}": column(name) for index, name in enumerate(by)}
+        self.narrow = df.select(*[value.alias(name) for name, value in columns.items()])
+        self.is_vector = bool(score) and is_vector_type(df.schema[score].dataType)  # type: ignore[index]
+        self.weighted = bool(weight)
+        self.weight = F.col("weight") if weight else F.lit(1.0)
+
+    def count(self, positive: Label | None) -> None:
+        """Find the classes and the sums for each pair of an actual and a predicted class."""
+        cells = self._cells()
+        found: Counter[Any] = Counter()
+        for cell in cells:
+            found[cell["label"]] += cell["rows"]
+        counts = checked_counts(found, self.label, skip_nulls=False, least=1)
+        self._refuse_faults(cells)
+        self.rows, self.counts = sum(counts.values()), counts
+        said = {cell["said"] for cell in cells} if self.prediction else set()
+        widths = {cell[end] for cell in cells for end in ("narrowest", "widest")} if self.is_vector else set()
+        self._choose_classes(said, widths, positive)
+        if self.score:
+            self.least, self.most = min(cell["least"] for cell in cells), max(cell["most"] for cell in cells)
+        self.are_probabilities = bool(self.score) and self.least >= 0 and self.most <= 1
+        self._add_up(cells)
+
+    def _cells(self) -> list[Any]:
+        weight, sums = "weight" if self.weighted else "1d", ["count(1) as rows"]
+        for name, value in {
+            "mass": weight,
+            **{name: f"{weight} * {name}" for name in self.cost_names.values()},
+        }.items():
+            sums += [f"sum({value}) as {name}_sum", f"sum(({value}) * ({value})) as {name}_squares"]
+        sums += [f"count(1) - count_if({is_amount(name)}) as {name}_faults" for name in self._amounts]
+        if self.score:
+            least, most = ("array_min(score)", "array_max(score)") if self.is_vector else ("score", "score")
+            # NaN is above every number in Spark.
+            sums += [f"count(1) - count_if({least} >= -1.7e308d and {most} <= 1.7e308d) as score_faults"]
+            sums += [f"min({least}) as least", f"max({most}) as most"]
+            sums += ["min(size(score)) as narrowest", "max(size(score)) as widest"] * self.is_vector
+        keys = ["label", "said"] if self.prediction else ["label"]
+        return self.narrow.groupBy(keys).agg(*map(F.expr, sums)).limit(MAX_CONFUSION_CELLS + 1).collect()
+
+    def _refuse_faults(self, cells: list[Any]) -> None:
+        if self.prediction:
+            if len(cells) > MAX_CONFUSION_CELLS or len({cell["said"] for cell in cells}) > MAX_CLASSES:
+                raise ImbalError(
+                    f"Column {self.prediction!r} has too many distinct values to be predicted classes; the limits are"
+                    f" {MAX_CLASSES:,} classes and {MAX_CONFUSION_CELLS:,} pairs. Pass scores as scoreCol."
+                )
+            if missing := sum(cell["rows"] for cell in cells if cell["said"] is None):
+                raise ImbalError(f"Column {self.prediction!r} is null or NaN in {missing:,} rows. Filter them out.")
+        if self.score and (missing := sum(cell["score_faults"] for cell in cells)):
+            raise ImbalError(f"Column {self.score!r} is NaN, null or infinite in {missing:,} rows. Filter them out.")
+        for inner, name in self._amounts.items():
+            if faults := sum(cell[f"{inner}_faults"] for cell in cells):
+                raise amounts_error(name, faults)
+        if not sum(cell["mass_sum"] for cell in cells):
+            raise ImbalError(f"Every weight in {self._amounts['weight']!r} is 0, so there is nothing to measure.")
+
+    def _choose_classes(self, said: set[Label], widths: set[int], positive: Label | None) -> None:
+        """The labels, and any class that the model or the caller knows of but no row has."""
+        classes, (order, scored) = list(self.counts), self.tag
+        if len(widths) > 1:
+            raise ImbalError(f"The vectors in {self.score!r} differ in length: {sorted(widths)}.")
+        if order is None and widths and set(classes) <= set(range(*widths)):
+            order = list(range(*widths))
+        for value in [*(order or []), *sorted(said)]:
+            self._admit(value, classes)
+        if len(classes) == 1:
+            if positive is not None and not same_label(positive, classes[0]):
+                self._admit(positive, classes)
+            if len(classes) == 1:
+                other = _ABSENT if isinstance(classes[0], str) else not classes[0]
+                classes.append(type(classes[0])(other))
+        self.classes = sorted(classes)
+        self._index = {value: self._place(value) for value in [*self.classes, *said]}
+
+        counts = {label: self.counts.get(label, 0) for label in self.classes}
+        scored = None if scored is None or len(counts) > 2 else self.classes[self._place(scored)]
+        if positive is None and scored is None and is_zero_one(counts):
+            positive = 1
+        self.positive = positive_label(counts, scored if positive is None else positive)
+        self.scored_classes = list(range(len(counts))) if self.positive is None else [self._place(self.positive)]
+        self.positive_index = None if self.positive is None else self.scored_classes[0]
+        self.slots = self._slots(order, scored, widths) if self.score else []
+
+    def _admit(self, value: Label, classes: list[Label]) -> None:
+        if not any(_match(value, label) for label in classes):
+            kind = type(classes[0])
+            if isinstance(value, str) != (kind is str) or kind(value) != value:
+                raise ImbalError(
+                    f"The model's output has the class {value!r}, but the labels in {self.label!r} are"
+                    f" {listed(self.counts)}. Evaluate against the column that it was trained on."
+                )
+            classes.append(kind(value))
+
+    def _place(self, value: Label) -> int:
+        return next(index for index, label in enumerate(self.classes) if _match(value, label))
+
+    def _slots(self, order: list[Label] | None, scored: Label | None, widths: set[int]) -> list[int | None]:
+        """Where each scored class's score is; see ``score_at``."""
+        if not self.is_vector and self.positive is not None:
+            return [int(scored is None or scored == self.positive)]
+        if not self.is_vector or {len(order or self.classes)} != widths:
+            raise ImbalError(
+                f"Column {self.score!r} has {max(widths, default=1)} scores a row, but there are {len(self.classes)}"
+                f" classes: {listed(self.classes)}. Give a probability Vector with one for each, or scoreCol=None."
+            )
+        slots = {self._place(value): slot for slot, value in enumerate(order or self.classes)}
+        return [slots.get(index) for index in self.scored_classes]
+
+    def _add_up(self, cells: list[Any]) -> None:
+        size = len(self.classes)
+        self.grid = self.costs._grid(self.classes, self.positive) if self.costs else None
+        self.confusion, self.constant_costs, self.cost_sums = np.zeros((size, size)), np.zeros(size), np.zeros(2)
+        self.weight_squares = sum(cell["mass_squares"] for cell in cells)
+        for cell in cells:
+            actual = self._index[cell["label"]]
+            said = self._index[cell["said"]] if self.prediction else actual
+            self.confusion[actual, said] += cell["mass_sum"]
+            if self.grid:
+                options = np.array([self._cost_sums(cell, cost) for cost in self.grid[actual]])
+                self.constant_costs += options[:, 0]
+                self.cost_sums += options[said]
+
+    def _cost_sums(self, cell: Any, cost: float | str) -> tuple[float, float]:
+        if isinstance(cost, str):
+            return cell[f"{self.cost_names[cost]}_sum"], cell[f"{self.cost_names[cost]}_squares"]
+        return cost * cell["mass_sum"], cost**2 * cell["mass_squares"]
+
+    def actual(self) -> Column:
+        return class_index(F.col("label"), self.classes)
+
+    def said(self) -> Column:
+        kind = self.narrow.schema["said"].dataType.simpleString()
+        cast = {"string": str, "boolean": bool}.get(kind, float)
+        values = [value for value in self._index if isinstance(value, str) == (cast is str)]
+        return class_index(F.col("said"), [cast(value) for value in values], [self._index[value] for value in values])
+
+    def scores(self) -> list[Column]:
+        """One for each of ``scored_classes``."""
+        return [score_at(F.col("score"), self.is_vector, slot) for slot in self.slots]
+
+    def losses(self) -> list[Column]:
+        """Each row's log loss and Brier score, as scikit-learn defines them."""
+        actual, scores = self.actual(), self.scores()
+        if self.positive is None:
+            own = F.array(*scores)[actual]
+            squares = reduce(add, [score * score for score in scores]) - 2 * own + 1
+        else:
+            own = F.when(actual == self.positive_index, scores[0]).otherwise(1 - scores[0])
+            squares = (1 - own) * (1 - own)
+        return [-F.log(F.least(F.greatest(own, F.lit(_EPSILON)), F.lit(1 - _EPSILON))), squares]
+
+    def decision_costs(self) -> list[Column]:
+        assert self.grid
+        return decision_costs([[self.cost_names.get(cost, cost) for cost in row] for row in self.grid], self.actual())  # type: ignore[arg-type]
+
+
+def _match(value: Label, label: Label) -> bool:
+    return same_label(value, label) or same_label(label, value)

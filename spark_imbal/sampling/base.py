@@ -1,0 +1,90 @@
+"""What every sampler shares: reading the table, class targets, and the optional outputs."""
+
+from typing import ClassVar
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.params import COUNTS, NAME, NAMES, ROWS, Setting, number
+from spark_imbal.core.schema import feature_columns, require_columns, require_free
+from spark_imbal.core.targets import final_counts
+from spark_imbal.core.train_only import TrainOnly
+from spark_imbal.engine.keys import Keyed, keyed
+from spark_imbal.engine.table import Table
+
+SAMPLER = {
+    **ROWS,
+    "strataCols": Setting(
+        None, "Each class's target is shared among these groups in proportion; neighbours stay within a group.", NAMES
+    ),
+}
+TARGETS = {
+    "ratio": Setting(1.0, "Smallest class / largest class after sampling.", number(0, 1, inclusive=False)),
+    "counts": Setting(None, "{label: final count}, instead of ratio. Unlisted classes stay as they are.", COUNTS),
+}
+ADDS_ROWS = {
+    "syntheticCol": Setting(None, "An output column that is true on added rows.", NAME),
+    "originCol": Setting(None, "An output struct (parent, neighbor) of ids, null on original rows. Needs idCol.", NAME),
+}
+
+
+class Sampler(TrainOnly):
+    """A stage that changes a table's rows. It counts and draws when called; the rows themselves stay lazy."""
+
+    _grows: ClassVar[bool] = False
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        """The new table. ``final`` is each group's target, for a sampler that has targets."""
+        raise NotImplementedError
+
+    def _check(self, table: Table, final: np.ndarray) -> None:
+        """Refuse, before any sampling, what the counts show cannot work."""
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        table = self._table(dataset)
+        final = table.sizes
+        if "ratio" in self.settings:
+            targets = final_counts(table.counts, self._grows, self.getRatio(), self.getCounts())
+            if targets == table.counts:
+                log.info("%s changes nothing: the counts %s already meet its target", type(self).__name__, targets)
+                return self._unchanged(table)
+            final = table.shared_out(list(targets.values()))
+            log.info("%s: %s becomes %s", type(self).__name__, table.counts, targets)
+        self._check(table, final)
+        with keyed(table, self.getSeed(), "sample", self.getIdCol()) as rows:
+            return self._resample(rows, final)
+
+    def _table(self, df: DataFrame) -> Table:
+        label, key = self.getLabelCol(), self.getIdCol()
+        require_columns(df, [label], "labelCol")
+        require_columns(df, [key], "idCol")
+        require_free(df, {name: self._get(name) for name in ADDS_ROWS})
+        if self._get("originCol") and not key:
+            raise ImbalError("originCol holds the ids of each new row's parent and neighbour, so it needs idCol.")
+        features = None
+        if "inputCols" in self.settings:
+            given = self.getInputCols(), self.getFeaturesCol(), self.getCategoricalCols()
+            features = feature_columns(df, *given, label, key)
+        return Table(df, label, self.getStrataCols() or (), self.getHandleInvalid(), features)
+
+    def _unchanged(self, table: Table) -> DataFrame:
+        return self._marked(table, table.originals(), added=False)
+
+    def _marked(self, table: Table, rows: DataFrame, added: bool) -> DataFrame:
+        """Rows under the user's names, with the optional outputs. Added rows come with two more columns of ids."""
+        names = [f"c{index}" for index in range(len(rows.columns))]
+        own = len(table.source.columns)
+        outputs = {}
+        if name := self._get("syntheticCol"):
+            outputs[name] = F.lit(added)
+        if name := self._get("originCol"):
+            ends = names[own:] or [table.names[self.getIdCol()]] * 2
+            outputs[name] = F.expr(f"if({added}, named_struct('parent', {ends[0]}, 'neighbor', {ends[1]}), null)")
+        if not outputs and not added:
+            return rows
+        return rows.toDF(*names).select(*names[:own], *outputs.values()).toDF(*table.source.columns, *outputs)
+
+    def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
+        return self._unchanged(table).union(self._marked(table, added, added=True))

@@ -1,0 +1,59 @@
+"""SMOTE, followed by a cleaning of every class."""
+
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.params import Setting
+from spark_imbal.engine.frames import cached
+from spark_imbal.sampling.base import Sampler
+from spark_imbal.sampling.enn import EditedNearestNeighbours
+from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, SYNTHESIS, Cleaner
+from spark_imbal.sampling.smote import SMOTE
+from spark_imbal.sampling.tomek import TomekLinks
+
+
+class _CleanedSMOTE(Sampler):
+    def _cleaner(self) -> Cleaner:
+        raise NotImplementedError
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        cleaner = self._cleaner().setParams(**self._given(SEARCH))
+        cleaner._cleans_smallest = True
+        with cached(SMOTE(**self._given(SYNTHESIS)).transform(dataset)) as grown:
+            return cleaner.transform(grown)
+
+
+class SMOTEENN(_CleanedSMOTE):
+    """SMOTE, then edited nearest neighbours on every class. The target is met before the cleaning.
+
+    References
+    ----------
+    Batista, Prati and Monard (2004), "A Study of the Behavior of Several Methods for Balancing Machine Learning
+    Training Data".
+
+    Examples
+    --------
+    >>> SMOTEENN(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = {**SYNTHESIS, "m": Setting(3, "Neighbours that must all share a row's class.", NEIGHBOURS)}
+
+    def _cleaner(self) -> Cleaner:
+        return EditedNearestNeighbours(k=self.getM())
+
+
+class SMOTETomek(_CleanedSMOTE):
+    """SMOTE, then both rows of every Tomek link are removed. The target is met before the cleaning.
+
+    References
+    ----------
+    Batista, Bazzan and Monard (2003), "Balancing Training Data for Automated Annotation of Keywords: a Case Study".
+
+    Examples
+    --------
+    >>> SMOTETomek(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = SYNTHESIS
+
+    def _cleaner(self) -> Cleaner:
+        return TomekLinks()

@@ -1,0 +1,83 @@
+"""NearMiss."""
+
+import warnings
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.params import Setting, one_of
+from spark_imbal.engine.frames import among
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.search import Found, Question, Search
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.blocks import Block, take
+from spark_imbal.kernels.cuts import lowest, places
+from spark_imbal.sampling.base import TARGETS
+from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
+
+
+class NearMiss(NeighbourSampler):
+    """Under-sample by mean distance to k rows of the smallest class.
+
+    Variant 1 keeps the rows closest to their k nearest, and variant 2 those closest to their k farthest. Variant 3
+    shortlists the m nearest to each minority row and keeps those farthest from their k nearest; a short shortlist
+    leaves the class below its target, with a warning.
+
+    References
+    ----------
+    Zhang and Mani (2003), "kNN Approach to Unbalanced Data Distributions".
+
+    Examples
+    --------
+    >>> NearMiss(labelCol="status", inputCols=["amount", "rate"], variant=3).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = {
+        **SEARCH,
+        **TARGETS,
+        "k": Setting(3, "Minority rows that a distance is averaged over.", NEIGHBOURS),
+        "m": Setting(3, "Variant 3: rows shortlisted around each minority row.", NEIGHBOURS),
+        "variant": Setting(1, "Which of the three rules to use.", one_of(1, 2, 3)),
+    }
+
+    def _check(self, table: Table, final: np.ndarray) -> None:
+        minority, name = _minority_groups(table), table.classes[smallest_class(table)]
+        for group in np.flatnonzero(final < table.sizes):
+            own = minority.get(table.stratum_of[group])
+            found = 0 if own is None else table.sizes[own]
+            self._require(f"Class {name!r}{table.describe_stratum(group)}", found, "k", itself=own == group)
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        table, search, variant = rows.table, self._search(rows), self.getVariant()
+        cut, minority = np.flatnonzero(final < table.sizes).tolist(), _minority_groups(table)
+        questions = [Question([group], [minority[table.stratum_of[group]]]) for group in cut]
+        candidates = self._shortlisted(search, questions) if variant == 3 else rows.frame
+        sign, groups = -1 if variant == 3 else 1, len(final)
+
+        def ranked(found: Found) -> Block:
+            return found.marked(distance=sign * found.distances.mean(axis=1))
+
+        with search.mark(questions, self.getK(), ranked, candidates, farthest=variant == 2) as marks:
+            sizes = marks.blocks.total(lambda block: np.bincount(block["group"], minlength=groups))
+            kept = lowest(marks.blocks, lambda rows: places(rows["group"], rows["key"], rows["distance"]), sizes, final)
+            keys = marks.to_frame("key", select=lambda block: take(block, kept(block)))
+        if short := int(np.maximum(final - sizes, 0)[cut].sum()):
+            warnings.warn(f"NearMiss 3 ends {short:,} rows below its target. Raise m to shortlist more.", stacklevel=2)
+        return table.restored(
+            rows.frame.where(~among("grp", cut)).union(rows.frame.join(keys, "key", "semi").select(rows.frame.columns))
+        )
+
+    def _shortlisted(self, search: Search, questions: list[Question]) -> DataFrame:
+        """The minority rows, and the m nearest to each."""
+
+        def both_ends(found: Found) -> Block:
+            return {"key": found.keys[np.union1d(found.queries, found.neighbours[found.neighbours >= 0])]}
+
+        reverse = [Question(question.answering, question.asking) for question in questions]
+        with search.mark(reverse, self.getM(), both_ends, notes_per_row=self.getM() + 1) as marks:
+            return search.rows.frame.join(marks.to_frame("key"), "key", "semi")
+
+
+def _minority_groups(table: Table) -> dict[int, int]:
+    """The smallest class's group in each stratum."""
+    return {table.stratum_of[group]: int(group) for group in table.groups_of([smallest_class(table)])}

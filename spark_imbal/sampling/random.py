@@ -1,0 +1,43 @@
+"""Random under- and over-sampling."""
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.params import FLAG, Setting
+from spark_imbal.engine.draws import drawn_rows
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
+
+
+class RandomUnderSampler(Sampler):
+    """Keep a uniform draw of each large class, of exactly the target size.
+
+    Examples
+    --------
+    >>> RandomUnderSampler(labelCol="status", ratio=0.25).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = {**SAMPLER, **TARGETS, "replacement": Setting(False, "Whether a row can be drawn twice.", FLAG)}
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        table = rows.table
+        cut = np.isin(table.class_of, table.class_of[final < table.sizes])
+        return table.restored(drawn_rows(rows, final.tolist(), (cut & self.getReplacement()).tolist()))
+
+
+class RandomOverSampler(Sampler):
+    """Keep every row, and add uniform draws from each small class.
+
+    Examples
+    --------
+    >>> RandomOverSampler(labelCol="status", counts={"bad": 5000}).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = {**SAMPLER, **TARGETS, **ADDS_ROWS}
+    _grows = True
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        table = rows.table
+        copies = drawn_rows(rows, (final - table.sizes).tolist(), [True] * len(final))
+        ends = table.inner([self.getIdCol()] * 2) if self.getIdCol() else []
+        return self._with_added(table, copies.selectExpr(*table.frame.columns[:-1], *ends))

@@ -1,0 +1,152 @@
+import logging
+from collections import Counter
+
+import numpy as np
+import pytest
+from imblearn import over_sampling, under_sampling
+from sklearn.neighbors import NearestNeighbors
+from tables import blobs, counts, names, public_set, values
+
+import spark_imbal as si
+from spark_imbal.engine import frames
+
+EXACT = {"knn": "exact", "standardization": False, "idCol": "id"}
+
+
+@pytest.fixture(scope="module")
+def wdbc(spark):
+    table, features = public_set("wdbc")
+    return spark.createDataFrame(table), table[features].to_numpy(), table.label.to_numpy(), features
+
+
+def parents(sampler, df):
+    return Counter(values(sampler.setOriginCol("origin").transform(df).where("origin is not null"), "origin.parent"))
+
+
+def kept_by(oracle, points, labels):
+    oracle.fit_resample(points, labels)
+    return sorted(oracle.sample_indices_)
+
+
+SELECTORS = [
+    (si.TomekLinks, {}, under_sampling.TomekLinks()),
+    (si.EditedNearestNeighbours, {}, under_sampling.EditedNearestNeighbours()),
+    *[(si.NearMiss, {"variant": variant}, under_sampling.NearMiss(version=variant)) for variant in (1, 2, 3)],
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*(below its target|number of the samples)")
+@pytest.mark.parametrize(("sampler", "settings", "oracle"), SELECTORS)
+def test_rows_kept_equal_imbalanced_learns(spark, wdbc, sampler, settings, oracle):
+    df, points, labels, features = wdbc
+    assert sorted(values(sampler(inputCols=features, **EXACT, **settings).transform(df))) == kept_by(
+        oracle, points, labels
+    )
+    table = blobs((200, 30, 90))
+    kept = values(sampler(inputCols=names(), **EXACT, **settings).transform(spark.createDataFrame(table)))
+    assert sorted(kept) == kept_by(oracle, table[names()], table.label)
+
+
+@pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[0], SELECTORS[2]])
+def test_marks_too_many_for_the_driver_give_the_same_rows(wdbc, monkeypatch, sampler, settings, oracle):
+    df, points, labels, features = wdbc
+    monkeypatch.setattr(frames, "DRIVER_ROWS", 10)
+    assert sorted(values(sampler(inputCols=features, **EXACT, **settings).transform(df))) == kept_by(
+        oracle, points, labels
+    )
+
+
+def test_near_miss_3_warns_of_a_short_shortlist(wdbc):
+    with pytest.warns(UserWarning, match="below its target"):
+        si.NearMiss(inputCols=wdbc[3], variant=3, m=1).transform(wdbc[0])
+
+
+def test_danger_set_equals_imbalanced_learns(wdbc):
+    df, points, labels, features = wdbc
+    oracle = over_sampling.BorderlineSMOTE(random_state=0)
+    oracle.fit_resample(points, labels)
+    found = parents(si.BorderlineSMOTE(inputCols=features, **EXACT), df)
+    assert sorted(found) == list(oracle.in_danger_indices[1])
+    assert found.total() == 357 - 212 and max(found.values()) - min(found.values()) <= 1
+
+
+def test_half_the_neighbours_is_danger_and_all_is_noise(spark, caplog):
+    # Each probe has six rows around it, of which 2, 3, 5 and 6 are majority. A far island keeps its friends safe.
+    data = [(1000.0 * probe, 1) for probe in range(4)]
+    for probe, rivals in enumerate([2, 3, 5, 6]):
+        data += [(1000.0 * probe - 1 - row / 100, 0) for row in range(rivals)]
+        data += [(1000.0 * probe + 2 + row / 100, 1) for row in range(7)]
+    data += [(9000.0 + row, 0) for row in range(60)]
+    df = spark.createDataFrame([(index, *row) for index, row in enumerate(data)], "id int, x double, label int")
+    with caplog.at_level(logging.INFO, "spark_imbal"):
+        assert set(parents(si.BorderlineSMOTE(inputCols=["x"], m=6, **EXACT), df)) == {1, 2}
+    assert "29 minority rows are safe, 2 are in DANGER and 1 are noise" in caplog.text
+
+
+def test_variant_2_goes_up_to_half_way_toward_the_nearest_rival(spark):
+    table = blobs((200, 40))
+    sampler = si.BorderlineSMOTE(inputCols=names(), variant=2, counts={1: 6040}, originCol="origin", **EXACT)
+    made = (
+        sampler.transform(spark.createDataFrame(table))
+        .where("origin is not null")
+        .select("x0", "label", "origin.*")
+        .toPandas()
+    )
+    toward_rival = made[made.neighbor < 200]
+    nearest = NearestNeighbors().fit(table[names()][:200]).kneighbors(table[names()], 1, return_distance=False)[:, 0]
+    assert list(toward_rival.neighbor) == list(nearest[toward_rival.parent]) and (made.label == 1).all()
+    start, end = table.x0.to_numpy()[toward_rival.parent], table.x0.to_numpy()[toward_rival.neighbor]
+    steps = (toward_rival.x0 - start) / (end - start)
+    assert steps.between(0, 0.5).all() and steps.mean() == pytest.approx(0.25, abs=0.02)
+    assert len(toward_rival) == pytest.approx(1000, abs=100)
+
+
+def test_adasyn_shares_are_within_one_row_of_the_papers(wdbc):
+    df, points, labels, features = wdbc
+    rivals = (labels[NearestNeighbors(n_neighbors=5).fit(points).kneighbors(return_distance=False)] == 0).sum(axis=1)
+    exact = rivals * labels / (rivals @ labels) * 1000
+    found = parents(si.ADASYN(inputCols=features, counts={1: 1212}, **EXACT), df)
+    shares = np.array([found[index] for index in range(len(labels))])
+    assert shares.sum() == 1000 and np.abs(shares - exact).max() < 1
+    # imbalanced-learn rounds each of these shares, so its total is not exact.
+    assert (
+        len(over_sampling.ADASYN(sampling_strategy={1: 1212}).fit_resample(points, labels)[1])
+        == 569 + np.rint(exact).sum()
+    )
+
+
+@pytest.mark.parametrize("sampler", [si.BorderlineSMOTE, si.ADASYN])
+def test_no_border_is_an_error(spark, sampler):
+    df = spark.range(120).selectExpr("double(if(id < 100, id, id + 900)) as x", "id >= 100 as label")
+    with pytest.raises(si.ImbalError, match="near the border.*Use SMOTE"):
+        sampler(inputCols=["x"]).transform(df)
+
+
+def test_a_stratum_without_a_border_hands_on_its_share(spark):
+    table = blobs((200, 40)).assign(region=lambda table: table.id % 2)
+    table.loc[(table.label == 1) & (table.region == 0), "x0"] += 100
+    sample = si.ADASYN(inputCols=names(), strataCols=["region"], standardization=False).transform(
+        spark.createDataFrame(table)
+    )
+    assert counts(sample.where("label = 1"), "region") == {0: 20, 1: 180}
+
+
+@pytest.mark.parametrize(
+    ("sampler", "oracle"),
+    [(si.SMOTEENN, under_sampling.EditedNearestNeighbours), (si.SMOTETomek, under_sampling.TomekLinks)],
+)
+def test_combinations_clean_every_class_of_smotes_output(spark, sampler, oracle):
+    df = spark.createDataFrame(blobs())
+    grown = si.SMOTE(inputCols=names(), **EXACT).transform(df).toPandas()
+    expected = grown.x0[kept_by(oracle(sampling_strategy="all"), grown[names()], grown.label)]
+    assert len(expected) < 400
+    assert sorted(values(sampler(inputCols=names(), **EXACT).transform(df), "x0")) == sorted(expected)
+
+
+@pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[1], SELECTORS[3]])
+def test_an_approximate_search_removes_nearly_the_same_rows(spark, sampler, settings, oracle):
+    table = blobs((3000, 1000))
+    approximate = sampler(inputCols=names(), **EXACT | {"knn": "approximate"}, cellSize=300, **settings)
+    ours = set(table.id) - set(values(approximate.transform(spark.createDataFrame(table))))
+    exact = set(table.id) - set(kept_by(oracle, table[names()], table.label))
+    assert len(ours & exact) / len(ours | exact) > 0.9

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.ml.classification import LinearSVC
+from pyspark.ml.feature import VectorAssembler
+from scipy.special import expit, logit
+from sklearn import metrics as sk
+from sklearn.isotonic import IsotonicRegression
+from tables import blobs, names, public_set, values
+
+import spark_imbal as si
+
+
+@pytest.fixture(scope="module")
+def scored(spark):
+    """Scores whose log odds are twice the truth's, plus 3."""
+    rng = np.random.default_rng(0)
+    odds = rng.normal(-2.5, 1.5, 3000).round(1)
+    table = pd.DataFrame({"score": expit(2 * odds + 3), "label": rng.random(3000) < expit(odds), "truth": expit(odds)})
+    table["amount"] = rng.uniform(1, 30, 3000)
+    return table, spark.createDataFrame(table)
+
+
+def test_each_method_of_calibration(scored):
+    table, df = scored
+    sigmoid, isotonic, prior = (
+        np.array(values(si.Calibrator(method=method).fit(df).transform(df), "score"))
+        for method in ("sigmoid", "isotonic", "prior")
+    )
+    assert np.abs(sigmoid - table.truth).mean() < 0.01
+    assert isotonic == pytest.approx(IsotonicRegression().fit_transform(table.score, table.label))
+    assert np.ptp(logit(prior) - logit(table.score)) < 1e-6 and prior.mean() == pytest.approx(table.label.mean())
+
+
+def test_a_constant_feature_is_calibrated_to_the_true_rate(spark):
+    df = spark.range(1000).selectExpr("1d as x", "id < 10 as label")
+    stages = [si.RandomUnderSampler(), si.EasyEnsembleClassifier(inputCols=["x"], numEstimators=1), si.Calibrator()]
+    row = si.Pipeline(stages=stages).fit(df).transform(df).first()
+    assert row.score == pytest.approx(0.01) and row.rawPrediction[1] == pytest.approx(0.5, abs=0.1)
+    assert list(row.probability) == pytest.approx([0.99, 0.01]) and row.prediction is False
+
+
+@pytest.mark.parametrize("smote", [True, False])
+def test_calibrated_scores_average_the_true_rate_on_real_data(spark, smote):
+    table, features = public_set("satimage")
+    train, test = si.stratified_split(spark.createDataFrame(table), [1, 1])
+    stages = [si.SMOTE(inputCols=features)] * smote + [si.EasyEnsembleClassifier(inputCols=features, numEstimators=2)]
+    found = (
+        si.Pipeline(stages=[*stages, si.Calibrator()])
+        .fit(train)
+        .transform(test)
+        .select("rawPrediction", "score")
+        .collect()
+    )
+    rate = table.label.mean()
+    assert np.mean([row.score for row in found]) == pytest.approx(rate, abs=0.015)
+    assert np.mean([row.rawPrediction[1] for row in found]) > rate + 0.01
+
+
+def test_many_classes_are_calibrated_together(spark):
+    df = spark.createDataFrame(blobs((800, 120, 80)))
+    model = si.Pipeline(
+        stages=[si.EasyEnsembleClassifier(inputCols=names(), numEstimators=2), si.Calibrator(holdout=0.5)]
+    ).fit(df)
+    found = np.array(values(model.transform(df), "probability"))
+    assert found.sum(axis=1) == pytest.approx(1) and found.mean(axis=0) == pytest.approx([0.8, 0.12, 0.08], abs=0.03)
+
+
+def test_a_classifier_with_margins_alone_can_be_followed(spark):
+    df = spark.createDataFrame(blobs((400, 100)))
+    stages = [
+        VectorAssembler(inputCols=names(), outputCol="features"),
+        LinearSVC(maxIter=5),
+        si.Calibrator(timeCol="x2"),
+    ]
+    model = si.Pipeline(stages=[*stages, si.ThresholdTuner(metric="gMean")]).fit(df)
+    found = model.transform(df).select("score", "prediction").toPandas()
+    assert found.score.mean() == pytest.approx(0.2, abs=0.05)
+    assert list(found.prediction) == list((found.score >= model.stages[-1].threshold) * 1.0)
+
+
+def held_to(condition, merit):
+    return lambda table, said: merit(table.label, said) if condition(table.label, said) else -1
+
+
+@pytest.mark.parametrize(
+    ("settings", "merit"),
+    [
+        ({"beta": 2}, lambda table, said: sk.fbeta_score(table.label, said, beta=2)),
+        ({"metric": "mcc"}, lambda table, said: sk.matthews_corrcoef(table.label, said)),
+        ({"metric": "gMean"}, lambda table, said: said[table.label].mean() * (~said[~table.label]).mean()),
+        (
+            {"costs": si.Costs(2, "amount")},
+            lambda table, said: -2 * (said & ~table.label).sum() - table.amount @ (~said & table.label),
+        ),
+        ({"minPrecision": 0.6}, held_to(lambda y, said: sk.precision_score(y, said) >= 0.6, sk.recall_score)),
+        ({"minRecall": 0.8}, held_to(lambda y, said: sk.recall_score(y, said) >= 0.8, sk.precision_score)),
+        ({"maxAlertRate": 0.01}, held_to(lambda y, said: said.mean() <= 0.01, sk.recall_score)),
+    ],
+)
+def test_the_threshold_equals_a_brute_force_searchs(scored, settings, merit):
+    table, df = scored
+    best = max(sorted(set(table.score), reverse=True), key=lambda threshold: merit(table, table.score >= threshold))
+    model = si.ThresholdTuner(**settings).fit(df)
+    assert model.threshold == best
+    assert values(model.transform(df), "prediction") == list(table.score >= best)
+
+
+def test_an_unreachable_constraint_gives_the_best_reachable_value(spark):
+    df = spark.createDataFrame(list(zip([0.9, 0.8, 0.7, 0.6], [0, 1, 1, 0])), "score double, label int")
+    with pytest.raises(si.ImbalError, match="minPrecision=0.9: the best reachable precision is 0.6667"):
+        si.ThresholdTuner(minPrecision=0.9).fit(df)
+    with pytest.raises(si.ImbalError, match="best reachable alertRate with minRecall met is 0.75"):
+        si.ThresholdTuner(minRecall=1, maxAlertRate=0.5).fit(df)

@@ -1,0 +1,123 @@
+"""The promises that every stage keeps. It also runs on Spark Connect and on PySpark 3.5."""
+
+import pytest
+from pyspark.ml import Estimator, Transformer
+from pyspark.ml.param import Params
+from pyspark.sql import functions as F
+from pyspark.sql.utils import is_remote
+from stages import CLASSIFIERS, COSTS, SAMPLERS, SCHEMA, STAGES, mixed_rows
+from tables import rows
+
+import spark_imbal as si
+
+EVALUATOR = si.ImbalancedEvaluator(scoreCol="risk")
+CONFIGURED = [stage for stage in [*STAGES.values(), EVALUATOR] if not isinstance(stage, si.Pipeline)]
+
+
+@pytest.fixture(scope="module")
+def table(spark):
+    return spark.createDataFrame(mixed_rows(), SCHEMA)
+
+
+def fitted(stage, df):
+    return stage if isinstance(stage, Transformer) else stage.fit(df)
+
+
+def session_state(spark):
+    """The settings, and on a classic session the number of cached plans, which Connect does not show."""
+    caches = None if is_remote() else spark._jsparkSession.sharedState().cacheManager().isEmpty()
+    return spark.sql("SET").collect(), caches
+
+
+def test_every_public_stage_is_covered():
+    public = [getattr(si, name) for name in si.__all__]
+    stages = {cls.__name__ for cls in public if isinstance(cls, type) and issubclass(cls, Params)}
+    assert stages == {*STAGES, "ImbalancedEvaluator"}
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_contract(spark, table, tmp_path, name):
+    stage = STAGES[name]
+    spark.catalog.clearCache()
+    before = session_state(spark)
+    model = fitted(stage, table)
+    output = model.transform(table)
+    expected = rows(output)
+    assert session_state(spark) == before
+
+    written = ["risk"] * (name == "Calibrator")
+    kept = [field for field in output.schema.fields[: len(SCHEMA)] if field.name not in written]
+    assert kept == [field for field in SCHEMA if field.name not in written]
+    if stage in SAMPLERS:
+        assert output.columns == table.columns and expected != rows(table)
+    else:
+        assert rows(output.select(table.columns).drop(*written)) == rows(table.drop(*written))
+
+    # Loaded, and then run on the same rows in another order and other partitions.
+    stage.save(str(tmp_path / "stage"))
+    loaded = type(stage).load(str(tmp_path / "stage"))
+    assert type(loaded) is type(stage) and loaded.uid == stage.uid
+    shuffled = table.repartition(3).sortWithinPartitions(F.desc("x0"))
+    again = fitted(loaded, shuffled)
+    if again is not loaded:
+        again.write().overwrite().save(str(tmp_path / "stage"))
+        again = type(stage).load(str(tmp_path / "stage"))
+    assert rows(again.transform(shuffled)) == expected
+
+
+@pytest.mark.parametrize("stage", CONFIGURED, ids=lambda stage: type(stage).__name__)
+def test_params_follow_spark_ml(stage):
+    name = "labelCol" if stage.hasParam("labelCol") else "scoreCol"
+    copied = stage.copy({stage.getParam(name): "other"})
+    assert copied.getOrDefault(name) == "other" != stage.getOrDefault(name) and copied.uid == stage.uid
+    assert getattr(copied, "set" + name[0].upper() + name[1:])("third").getOrDefault(name) == "third"
+    assert all(f"{setting}: " in stage.explainParams() for setting in stage.settings)
+    with pytest.raises(si.ImbalError, match=f"Did you mean '{name}'"):
+        type(stage)(**{name.lower(): "x"})
+    with pytest.raises(si.ImbalError, match=f"{name} must be a column name"):
+        type(stage)(**{name: 3})
+    with pytest.raises(TypeError):
+        type(stage)("positional")
+
+
+@pytest.mark.parametrize("stage", [SAMPLERS[0], SAMPLERS[2], CLASSIFIERS[0]], ids=lambda stage: type(stage).__name__)
+def test_another_seed_gives_another_result(table, stage):
+    first, second = (rows(fitted(stage.copy().setSeed(seed), table).transform(table)) for seed in (1, 2))
+    assert first != second
+
+
+def test_a_table_that_the_caller_cached_stays_cached(table):
+    own = table.where("id >= 0").cache()
+    si.Pipeline(stages=[si.RandomOverSampler(ratio=0.1), CLASSIFIERS[5]]).fit(own)
+    assert own.storageLevel.useMemory
+    own.unpersist()
+
+
+def test_splits_and_metrics_do_not_depend_on_partitioning(spark, table, tmp_path):
+    def results(df):
+        scored = df.withColumn("prediction", F.when(F.col("risk") > 0.5, "fraud").otherwise("ok"))
+        segments = si.evaluate_by(scored, "city", scoreCol="risk").select("city", F.round("averagePrecision", 9))
+        parts = [*si.stratified_split(df, [3, 1]), si.stratified_folds(df, 3, groupCol="count"), segments]
+        return [rows(part) for part in parts], si.evaluate(scored, scoreCol="risk", costs=COSTS).metrics
+
+    spark.catalog.clearCache()
+    before, (parts, metrics) = session_state(spark), results(table)
+    assert results(table.repartition(3)) == (parts, pytest.approx(metrics, abs=1e-12))
+    assert session_state(spark) == before
+    EVALUATOR.save(str(tmp_path / "evaluator"))
+    assert si.ImbalancedEvaluator.load(str(tmp_path / "evaluator")).evaluate(table) == metrics["averagePrecision"]
+
+
+def test_vectors_work_as_features(spark, table):
+    from pyspark.ml.linalg import Vectors
+
+    packed = spark.createDataFrame(
+        [
+            (Vectors.dense(row[1], row[3]) if row[0] % 2 else Vectors.sparse(2, {0: row[1]}), row[-1])
+            for row in mixed_rows()
+        ],
+        ["features", "label"],
+    )
+    model = si.Pipeline(stages=[si.SMOTE(), si.CostSensitiveTreeClassifier(maxDepth=2)]).fit(packed)
+    assert isinstance(model, Transformer) and not isinstance(model, Estimator)
+    assert si.evaluate(model.transform(packed), scoreCol="probability").metrics["areaUnderROC"] > 0.75
