@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import pandas as pd
-from matplotlib import cycler, style
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from spark_imbal.evaluation import plots
 
