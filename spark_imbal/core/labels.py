@@ -121,4 +121,5 @@ def class_index(label: Column, classes: Sequence[Label], indices: Iterable[int] 
 
 def pick(index: Column, classes: list[Label]) -> Column:
     """The class at each index, as a prediction: numeric labels become doubles, as Spark's evaluators require."""
-    return F.array(*[F.lit(label if isinstance(label, (str, bool)) else float(label)) for label in classes])[index]
+    values = [F.lit(label if isinstance(label, (str, bool)) else float(label)) for label in classes]
+    return F.get(F.array(*values), index)

@@ -22,4 +22,4 @@ class TrainOnly(Stage, Transformer):
 
 
 # A stock Pipeline does not call the stages after its last estimator. This makes it call these, to be refused.
-Estimator.register(TrainOnly)
+Estimator.register(TrainOnly)  # type: ignore[type-abstract]

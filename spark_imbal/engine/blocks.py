@@ -48,7 +48,7 @@ class SparkBlocks:
 
     def total(self, measure: Callable[[Block], Any]) -> Any:
         read, partitions = self._read, self._partitions
-        states = self.frame.mapInArrow(lambda batches: [blob(add_all(map(measure, read(batches))))], BLOB)
+        states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
         # The first total finds the number of partitions, so it should be a small one.
         while partitions > _FAN_IN:
             partitions = math.ceil(partitions / _FAN_IN)

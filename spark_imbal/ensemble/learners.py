@@ -93,7 +93,7 @@ class SparkTrainer:
     weighted: bool
 
     def fit(self, blocks: Any, select: Callable[[Block], Block], seed: int) -> Member:
-        settings = (
+        settings: dict[str, Any] = (
             {"seed": seed % 2**31} if self.estimator.hasParam("seed") and not self.estimator.isSet("seed") else {}
         )
         settings |= self.settings | {"featuresCol": "x", "labelCol": "group"}

@@ -84,8 +84,8 @@ class ImbalancedEvaluator(Stage, Evaluator):
     def _evaluate(self, dataset: DataFrame) -> float:
         name, costs = self.getMetricName(), self.getCosts()
         ranks = name in RANK_METRICS + LOSS_METRICS
-        columns = (self.getScoreCol(), None) if ranks else (None, self.getPredictionCol())
-        scored = Scored(dataset, self.getLabelCol(), *columns, self.getWeightCol(), costs)
+        score, prediction = (self.getScoreCol(), None) if ranks else (None, self.getPredictionCol())
+        scored = Scored(dataset, self.getLabelCol(), score, prediction, self.getWeightCol(), costs)
         result = _measure(scored, self.getPositiveLabel(), self.getBeta(), ranks)
         if name not in result.metrics:
             raise ImbalError(f"{name} needs {'costs' if name in COST_METRICS else 'scores between 0 and 1'}.")

@@ -49,7 +49,8 @@ class Evaluation:
         self._scale = scored.confusion.sum() / scored.weight_squares
 
         counted = scored.confusion if scored.weighted else scored.confusion.astype(np.int64)
-        found, each = {}, {"support": counted.sum(axis=1)}
+        found: dict[str, np.ndarray] = {}
+        each = {"support": counted.sum(axis=1)}
         self.confusion = None
         if scored.prediction:
             outcomes = Outcomes.of(scored.confusion)
@@ -90,9 +91,9 @@ class Evaluation:
             for name, errors in zip(RANK_METRICS, intervals.rank_intervals(self._ranking.levels, self._scale)):
                 ends[name] = np.clip(self.metrics[name] + errors, 0, 1)
             for name, sums in zip(LOSS_METRICS, () if self._ranking.losses is None else self._ranking.losses):
-                ends[name] = intervals.sum_interval(*sums, self.rows) / self._matrix.sum()
+                ends[name] = intervals.sum_interval(sums, self.rows) / self._matrix.sum()
         if "cost" in self.metrics:
-            ends["cost"] = intervals.sum_interval(*self._cost_sums, self.rows)
+            ends["cost"] = intervals.sum_interval(self._cost_sums, self.rows)
         rows = [
             (np.minimum(low, self.metrics[name]), np.maximum(high, self.metrics[name]))
             for name, (low, high) in ends.items()

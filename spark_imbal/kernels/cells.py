@@ -135,7 +135,7 @@ def tasks_for(rows: np.ndarray | float, rows_in_task: float) -> np.ndarray:
     return np.maximum(np.ceil(np.atleast_1d(rows) / rows_in_task), 1).astype(np.int64)
 
 
-def whole_region(queries: int, queries_in_task: float) -> Region:
+def whole_region(queries: float, queries_in_task: float) -> Region:
     """One cell, so an exact search."""
     return Region(np.array([1]), tasks_for(queries, queries_in_task))
 
@@ -152,9 +152,9 @@ def rim_region(
     centre = sample.mean(axis=0)
     outwardness = _outwardness(sample, centre, keys)
     order = np.argsort(outwardness)[::-1]
-    last = min(np.searchsorted(np.cumsum(answers[order]), rows), len(order) - 1)
+    last = min(int(np.searchsorted(np.cumsum(answers[order]), rows)), len(order) - 1)
     region = whole_region(queries, queries_in_task)
-    region.rim = centre, outwardness[order[last]]
+    region.rim = centre, complex(outwardness[order[last]])
     return region
 
 

@@ -33,7 +33,7 @@ class Encoder:
 
     def matrix(self, columns: list[pa.Array]) -> Any:
         """From one array for each plain column, or from a vector's sizes, indices and values."""
-        rows = self._from_vector(*columns) if self.is_vector else self._from_columns(columns)
+        rows: Any = self._from_vector(*columns) if self.is_vector else self._from_columns(columns)
         if self.sparse:
             rows.data[~np.isfinite(rows.data)] = 0
             rows.eliminate_zeros()

@@ -138,6 +138,7 @@ class Grower:
         rows = view(block)
         slot = slots[route(rows["bins"])] * BINS
         stride = (count + 1) * BINS
+        sums: list[tuple[np.ndarray, np.ndarray | None, int]]
         if self.by_cost:
             sums = [(slot, np.ascontiguousarray(costs), stride) for costs in rows["costs"].T]
         else:

@@ -1,5 +1,7 @@
 """95% intervals, from sums alone. ``scale`` turns weights into an effective number of rows (Kish)."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from spark_imbal.kernels.curves import Levels, areas
@@ -15,9 +17,10 @@ def label_intervals(confusion: np.ndarray, scale: float, positive: int | None, b
     rng, seen = np.random.default_rng(0), confusion.any(axis=0) | confusion.any(axis=1)
     prior = 2 / confusion.size * (np.outer(seen, seen) if positive is None else 1)
     draws = int(np.clip(2e7 / confusion.size, 100, 2 * _DRAWS))
-    tables = (Outcomes.of(rng.gamma(confusion * scale + prior)) for _ in range(draws))
-    sums = np.array([(table.hits.copy(), table.actual, table.said) for table in tables])
-    metrics = Outcomes(*sums.transpose(1, 0, 2)).metrics(positive, beta)
+    at_once = min(2**20 // confusion.size + 1, draws)
+    shapes = np.broadcast_to(confusion * scale + prior, (at_once, *confusion.shape))
+    tables = (Outcomes.of(rng.gamma(shapes)) for _ in range(draws // at_once))
+    metrics = Outcomes(*np.hstack([np.array(astuple(table)) for table in tables])).metrics(positive, beta)
     return {name: np.quantile(values, _ENDS) for name, values in metrics.items()}
 
 
@@ -37,6 +40,7 @@ def rank_intervals(by_class: list[Levels], scale: float) -> np.ndarray:
     )
 
 
-def sum_interval(total: float, squares: float, rows: float) -> np.ndarray:
-    """The normal interval of a sum of ``rows`` terms whose squares add up to ``squares``."""
+def sum_interval(sums: np.ndarray, rows: float) -> np.ndarray:
+    """The normal interval of a sum of ``rows`` terms, from that sum and the sum of their squares."""
+    total, squares = sums
     return np.maximum(total + np.array([-1.96, 1.96]) * np.sqrt(max(squares - total**2 / rows, 0)), 0)

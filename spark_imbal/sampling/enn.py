@@ -23,5 +23,5 @@ class EditedNearestNeighbours(Cleaner):
 
     def _unwanted(self, search: Search, groups: list[int]) -> DataFrame:
         questions = search.against_all(groups)
-        with search.mark(questions, self.getK(), lambda found: found.marked(found.rivals.any(axis=1))) as marks:
+        with search.mark(questions, self.getK(), lambda found: found.marked(found.rivals.sum(axis=1) > 0)) as marks:
             return marks.to_frame("key")

@@ -42,7 +42,7 @@ class NearMiss(NeighbourSampler):
 
     def _check(self, table: Table, final: np.ndarray) -> None:
         minority, name = _minority_groups(table), table.classes[smallest_class(table)]
-        for group in np.flatnonzero(final < table.sizes):
+        for group in np.flatnonzero(final < table.sizes).tolist():
             own = minority.get(table.stratum_of[group])
             found = 0 if own is None else table.sizes[own]
             self._require(f"Class {name!r}{table.describe_stratum(group)}", found, "k", itself=own == group)
@@ -80,4 +80,4 @@ class NearMiss(NeighbourSampler):
 
 def _minority_groups(table: Table) -> dict[int, int]:
     """The smallest class's group in each stratum."""
-    return {table.stratum_of[group]: int(group) for group in table.groups_of([smallest_class(table)])}
+    return {int(table.stratum_of[group]): int(group) for group in table.groups_of([smallest_class(table)])}

@@ -56,7 +56,7 @@ class Synthesiser(NeighbourSampler):
         raise NotImplementedError
 
     def _check(self, table: Table, final: np.ndarray) -> None:
-        for group in np.flatnonzero(final > table.sizes):
+        for group in np.flatnonzero(final > table.sizes).tolist():
             self._require(table.describe(group), table.sizes[group], "k")
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:

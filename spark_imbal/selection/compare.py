@@ -168,7 +168,7 @@ def _run(trial: Trial, folds: Folds, task: Task, metric: str, beta: float) -> No
         evaluation = evaluate(scored, **shared)
         if metric not in evaluation.metrics:
             raise ImbalError(f"Its output does not give {metric}.")
-        values = dict(evaluate_by(scored, name, **shared).select(name, metric).collect())
+        values = {row[name]: row[metric] for row in evaluate_by(scored, name, **shared).collect()}
     trial.evaluation, trial.values = evaluation, np.array([values[number] for number in range(len(folds))])
     # A fold with no alerts has no precision or MCC, and has earned none.
     trial.values = np.nan_to_num(trial.values) if metric in ("precision", "mcc") else trial.values

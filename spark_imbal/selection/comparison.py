@@ -115,9 +115,7 @@ class Comparison:
         """Draw every recipe's precision against recall."""
         from spark_imbal.evaluation import plots
 
-        for name, evaluation in self.evaluations.items():
-            ax = plots.pr(evaluation, ax, name)
-        return ax
+        return plots.pr_of_each(self.evaluations, ax)
 
 
 def _shown(value: float) -> str:

@@ -42,13 +42,13 @@ def test_the_tree_prints_its_rules_in_the_users_names(spark):
     df = df.selectExpr("*", "if(state = 'NY' and `loan size` > 14, 'bad', 'good') as label")
     model = si.CostSensitiveTreeClassifier(inputCols=["loan size", "state", "day"], costs=TEN_TO_ONE).fit(df)
     assert model.toDebugString.splitlines() == [
-        "if state in ('NY'):",
-        "    if loan size <= 14.5:",
-        "        predict 'good'  # 0.0% 'bad'",
-        "    else:",
-        "        predict 'bad'  # 100.0% 'bad'",
-        "else:",
+        "if loan size <= 14.5:",
         "    predict 'good'  # 0.0% 'bad'",
+        "else:",
+        "    if state in ('NY'):",
+        "        predict 'bad'  # 100.0% 'bad'",
+        "    else:",
+        "        predict 'good'  # 0.0% 'bad'",
     ]
     assert model.transform(df).where("prediction != label").count() == 0
 

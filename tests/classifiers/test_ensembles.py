@@ -44,12 +44,14 @@ def test_replacement_repeats_majority_rows_only(table):
             {"learner": linear_model.LogisticRegression(), "learnerParams": {"C": 0.1}},
             linear_model.LogisticRegression(C=0.1),
         ),
-        ({"learner": LogisticRegression()}, linear_model.LogisticRegression(C=1e9)),
+        ({"learner": LogisticRegression}, linear_model.LogisticRegression(C=1e9)),
     ],
 )
 def test_one_member_on_all_rows_is_the_learner_itself(spark, learner, oracle):
     table = blobs((200, 40)).assign(w=lambda table: 1 + table.id % 3)
     df = spark.createDataFrame(table)
+    if learner["learner"] is LogisticRegression:  # It can be made only once Spark has started.
+        learner = {"learner": LogisticRegression()}
     model = si.EasyEnsembleClassifier(inputCols=names(), numEstimators=1, ratio=0, weightCol="w", **learner).fit(df)
     expected = oracle.fit(table[names()], table.label, sample_weight=table.w).predict_proba(table[names()])[:, 1]
     scored = model.transform(df)
@@ -88,7 +90,7 @@ def test_categories_nulls_and_many_classes(spark, learner):
 
 def test_a_code_is_the_same_category_as_an_integer_or_a_double(spark):
     df = spark.range(200).selectExpr("id % 10 as code", "id % 10 = 4 as label")
-    model = si.EasyEnsembleClassifier(inputCols=["code"], categoricalCols=["code"], numEstimators=1).fit(df)
+    model = si.EasyEnsembleClassifier(inputCols=["code"], categoricalCols=["code"], numEstimators=1, ratio=0).fit(df)
     assert model.transform(df.selectExpr("double(code) as code", "label")).where("prediction != label").count() == 0
 
 

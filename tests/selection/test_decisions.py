@@ -67,7 +67,7 @@ def test_many_classes_are_calibrated_together(spark):
 
 
 def test_a_classifier_with_margins_alone_can_be_followed(spark):
-    df = spark.createDataFrame(blobs((400, 100)))
+    df = spark.createDataFrame(blobs((4000, 1000)))
     stages = [
         VectorAssembler(inputCols=names(), outputCol="features"),
         LinearSVC(maxIter=5),

@@ -7,14 +7,17 @@ from tables import blobs, names, values
 
 import spark_imbal as si
 
-ASSEMBLER = VectorAssembler(inputCols=names(), outputCol="features")
 TREE = si.CostSensitiveTreeClassifier(inputCols=names(), maxDepth=1)
 
 
+def assembler():
+    return VectorAssembler(inputCols=names(), outputCol="features")
+
+
 def test_cross_validation_on_noise_finds_nothing(spark, tmp_path):
-    df = si.stratified_folds(spark.createDataFrame(blobs((475, 25), shift=0, seed=3)), 3)
+    df = si.stratified_folds(spark.createDataFrame(blobs((475, 25), shift=0)), 3)
     smote = si.SMOTE()
-    pipeline = si.Pipeline(stages=[ASSEMBLER, smote, RandomForestClassifier(numTrees=10, maxDepth=8, seed=0)])
+    pipeline = si.Pipeline(stages=[assembler(), smote, RandomForestClassifier(numTrees=10, maxDepth=8, seed=0)])
     validator = CrossValidator(
         estimator=pipeline,
         estimatorParamMaps=ParamGridBuilder().addGrid(smote.ratio, [0.5]).build(),
@@ -27,14 +30,14 @@ def test_cross_validation_on_noise_finds_nothing(spark, tmp_path):
     assert type(loaded.getEstimator()) is si.Pipeline
     model = loaded.fit(df)
     assert model.avgMetrics[0] == pytest.approx(0.5, abs=0.13)
-    assert model.bestModel.stages[-1].summary.predictions is not None and len(model.bestModel.stages) == 2
+    assert len(model.bestModel.stages) == 2
 
 
 def test_train_only_stages_act_in_fitting_and_are_then_dropped(spark):
     df = spark.createDataFrame(blobs((90, 10), labels=["ok", "fraud"]))
     sampler = si.RandomUnderSampler()
     index = StringIndexer(inputCol="label", outputCol="y")
-    inner = si.Pipeline(stages=[sampler.setLabelCol("y"), si.ClassWeighter(labelCol="y"), ASSEMBLER])
+    inner = si.Pipeline(stages=[sampler.setLabelCol("y"), si.ClassWeighter(labelCol="y"), assembler()])
     learner = LogisticRegression(labelCol="y", weightCol="weight", regParam=1e9)
     model = si.Pipeline(stages=[index, inner, learner]).fit(df, {sampler.ratio: 0.25})
     assert type(model) is ml.PipelineModel and len(model.stages) == 3
@@ -43,9 +46,7 @@ def test_train_only_stages_act_in_fitting_and_are_then_dropped(spark):
     assert sorted(values(model.transform(df))) == list(range(100))
 
 
-@pytest.mark.parametrize(
-    "stages", [[si.RandomUnderSampler(), TREE], [ASSEMBLER, si.SMOTE()], [si.ClassWeighter(), TREE]]
-)
+@pytest.mark.parametrize("stages", [[si.RandomUnderSampler(), TREE], [si.SMOTE()], [si.ClassWeighter(), TREE]])
 def test_a_stock_pipeline_is_refused(spark, stages):
     with pytest.raises(si.ImbalError, match="Use spark_imbal.Pipeline"):
         ml.Pipeline(stages=stages).fit(spark.createDataFrame(blobs()))

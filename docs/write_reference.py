@@ -1,0 +1,44 @@
+"""Write reference.md from the docstrings and the tables of settings."""
+
+import inspect
+import re
+from pathlib import Path
+
+import spark_imbal as si
+
+PAGE = Path(__file__).with_name("reference.md")
+
+
+def described(thing):
+    """The docstring as Markdown, without its example."""
+    text = inspect.getdoc(thing).partition("\nExamples\n---")[0].replace("``", "`")
+    text = re.sub(r"^References\n-+\n", "From ", text, flags=re.MULTILINE)
+    return re.sub(r"^Attributes\n-+\n(.*)", r"```text\n\1\n```", text, flags=re.MULTILINE | re.DOTALL).strip()
+
+
+def table(settings):
+    rows = [f"| `{name}` | `{each.default!r}` | {each.doc} | {each.rule.wanted} |" for name, each in settings.items()]
+    return "\n".join(["| Param | Default | Meaning | Takes |", "|---|---|---|---|", *rows])
+
+
+def page():
+    things = {name: getattr(si, name) for name in sorted(si.__all__, key=str.lower)}
+    uses = [pair for thing in things.values() for pair in getattr(thing, "settings", {}).items()]
+    shared = {name: setting for name, setting in uses if uses.count((name, setting)) > 5}
+    parts = ["# Reference", "`python docs/write_reference.py` writes this page.", "## Shared Params", table(shared)]
+    for name, thing in things.items():
+        parts.append(f"## {name}")
+        if inspect.isfunction(thing):
+            arguments = [each.replace(annotation=each.empty) for each in inspect.signature(thing).parameters.values()]
+            parts.append(f"`{name}{inspect.Signature(arguments)}`")
+        parts.append(described(thing))
+        settings = getattr(thing, "settings", {})
+        if own := {key: setting for key, setting in settings.items() if shared.get(key) != setting}:
+            parts.append(table(own))
+        if common := [f"`{key}`" for key in settings if key not in own]:
+            parts.append(f"[Shared Params](#shared-params): {', '.join(common)}.")
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

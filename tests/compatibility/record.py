@@ -1,0 +1,67 @@
+"""Add to the fixtures that later releases must keep: ``PYTHONPATH=tests python tests/compatibility/record.py``.
+
+It never changes what is already recorded for a format version.
+"""
+
+import inspect
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from pyspark.ml import Pipeline, PipelineModel, Transformer
+from pyspark.ml.classification import LogisticRegression
+from pyspark.sql import SparkSession
+from stages import FEATURES, SCHEMA, STAGES, mixed_rows
+
+import spark_imbal as si
+from spark_imbal.core.persistence import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+
+
+def surface():
+    """Every public name, with its arguments or Params."""
+    found = set(si.__all__)
+    for name in set(si.__all__) - {"ImbalError", "Evaluation"}:
+        for place, argument in enumerate(inspect.signature(getattr(si, name)).parameters.values()):
+            found.add(f"{name}.{argument.name}" + ("" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"))
+    return found
+
+
+def outputs(model, table):
+    """The decisions and scores of every ninth row."""
+    scored = model.transform(table).where("id % 9 = 0").orderBy("id")
+    return {
+        name: [row[0] for row in scored.select(name).collect()]
+        for name in ("risk", "score", "prediction")
+        if name in scored.columns
+    }
+
+
+def record_models(spark, archive):
+    table = spark.createDataFrame(mixed_rows(), SCHEMA)
+    estimators = {name: stage for name, stage in STAGES.items() if not isinstance(stage, Transformer)}
+    estimators["SparkLearner"] = si.EasyEnsembleClassifier(**FEATURES, numEstimators=1, learner=LogisticRegression())
+    with tempfile.TemporaryDirectory() as folder:
+        expected = {"rows": mixed_rows(), "outputs": {}}
+        for name, estimator in estimators.items():
+            model = estimator.fit(table)
+            (model if isinstance(model, PipelineModel) else PipelineModel([model])).save(f"{folder}/{name}")
+            expected["outputs"][name] = outputs(model, table)
+        Pipeline(stages=list(STAGES.values())).save(f"{folder}/unfitted")
+        Path(folder, "expected.json").write_text(json.dumps(expected))
+        for checksum in list(Path(folder).rglob("*.crc")):
+            checksum.unlink()
+        shutil.make_archive(str(archive.with_suffix("")), "zip", folder)
+
+
+if __name__ == "__main__":
+    names = HERE / "surface.txt"
+    known = set(names.read_text().splitlines()) if names.exists() else set()
+    names.write_text("\n".join(sorted(known | surface())) + "\n")
+    if not (target := HERE / f"format{FORMAT_VERSION}.zip").exists():
+        os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+        record_models(SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate(), target)

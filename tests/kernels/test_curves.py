@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from spark_imbal.kernels.curves import Levels, areas, level_sums, thresholds_for
+from spark_imbal.kernels.intervals import label_intervals, rank_intervals
+from spark_imbal.kernels.metrics import Outcomes
+
+
+def levels_of(scores, positive, thresholds=None):
+    thresholds = np.unique(scores) if thresholds is None else thresholds
+    return Levels.of(thresholds, level_sums(thresholds, scores, positive, np.ones(len(scores)), None))
+
+
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.booleans()), max_size=60))
+def test_areas_from_the_positives_scores_alone_are_exact(rows):
+    scores, positive = map(np.array, zip((0.5, True), (0.5, False), *rows))
+    levels = levels_of(scores, positive, thresholds_for(scores.min(), scores.max(), scores[positive]))
+    expected = metrics.roc_auc_score(positive, scores), metrics.average_precision_score(positive, scores)
+    assert areas(levels.positives, levels.negatives) == pytest.approx(expected, abs=1e-12)
+
+
+def test_intervals_cover_the_truth_about_95_percent_of_the_time():
+    rng = np.random.default_rng(0)
+
+    def measured(rows):
+        positive = rng.random(rows) < 0.13
+        scores = rng.normal(size=rows) + 1.5 * positive
+        levels, confusion = levels_of(scores, positive), np.bincount(2 * positive + (scores > 1.2)).reshape(2, 2) * 1.0
+        return levels, confusion, np.array(areas(levels.positives, levels.negatives))
+
+    _, confusion, true_areas = measured(1_000_000)
+    truth, covered = Outcomes.of(confusion).metrics(1, 1.0), []
+    for _ in range(150):
+        levels, confusion, found = measured(600)
+        ends = [*(found[:, None] + rank_intervals([levels], 1.0)), *label_intervals(confusion, 1.0, 1, 1.0).values()]
+        covered.append([low <= value <= high for (low, high), value in zip(ends, [*true_areas, *truth.values()])])
+    assert np.mean(covered, axis=0) == pytest.approx([0.95] * 11, abs=0.05)

@@ -1,0 +1,57 @@
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from spark_imbal.kernels import cells
+from spark_imbal.kernels.hashing import mix
+from spark_imbal.kernels.interpolation import between
+from spark_imbal.kernels.knn import Points, nearest, nearest_others
+
+longs = st.integers(-(2**63), 2**63 - 1)
+
+
+@given(st.integers(0, 99), st.integers(1, 900), st.integers(1, 7), st.sampled_from([0, 1e9]), st.booleans())
+def test_nearest_equals_brute_force_with_ties_to_the_earlier_row(seed, rows, k, offset, farthest):
+    rng = np.random.default_rng(seed)
+    numbers, codes = rng.integers(0, 4, (rows, 3)) + offset + 0.0, rng.integers(1, 3, (rows, 2))
+    points = Points(numbers, codes, 2.0)
+    squares = cdist(numbers[:50], numbers, "sqeuclidean") + 2 * (codes[:50, None] != codes).sum(axis=2)
+    expected = np.argsort(-squares if farthest else squares, axis=1, kind="stable")[:, :k]
+    found, distances = nearest(points[:50], points, k, farthest)
+    assert (found[:, :rows] == expected).all() and (found[:, rows:] == -1).all()
+    assert (distances[:, :rows] == np.take_along_axis(squares, expected, 1)).all()
+
+
+def test_many_references_and_sparse_ones_give_the_same_answer():
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(20_000, 8)) * (rng.random((20_000, 8)) < 0.8)
+    expected = np.argsort(cdist(numbers[:60], numbers), axis=1, kind="stable")[:, :5]
+    for matrix in (numbers, sparse.csr_matrix(numbers)):
+        points = Points(matrix, np.empty((20_000, 0), dtype=np.int64))
+        assert (nearest(points[:60], points, 5)[0] == expected).all()
+
+
+def test_a_row_is_left_out_by_its_key_not_by_its_distance():
+    points, keys = Points.of(np.array([[0.0], [0.0], [0.0], [5.0]])), np.arange(4)
+    assert nearest_others(points, keys, points, keys, 1)[0][:, 0].tolist() == [1, 0, 0, 0]
+
+
+def test_no_task_is_much_larger_than_a_cell_under_skew():
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.normal(size=(4000, 5)), np.ones((8000, 5)), rng.normal(3, 1e-6, size=(8000, 5))])
+    keys, everyone = mix(np.arange(len(rows)), 0), np.ones(len(rows), dtype=bool)
+    weights = np.full(len(rows) // 5, 5.0)
+    region = cells.cell_region(rows[::5], keys[::5], weights, weights, 5, 500, 2000, 2000)
+    row, task, asked = region.deal(rows, keys, everyone, everyone)
+    assert sorted(row[asked]) == list(range(len(rows)))
+    assert np.bincount(task).max() < 2500
+
+
+@given(longs, longs, st.floats(0, 1, exclude_max=True))
+def test_a_long_stays_between_its_ends(start, end, step):
+    (found,) = between(pa.array([start]), pa.array([end]), np.array([step])).to_pylist()
+    assert min(start, end) <= found <= max(start, end)
+    assert abs(found - start - step * (end - start)) <= 1 + abs(end - start) * 1e-15

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from spark_imbal.kernels.blocks import LocalBlocks, take
+from spark_imbal.kernels.boosting import Booster, fit_adacost
+from spark_imbal.kernels.cost_tree import fit_cost_tree
+from spark_imbal.kernels.growth import Bins, Grower
+from spark_imbal.kernels.members import scorer
+from spark_imbal.kernels.trees import LEAF, Tree
+
+
+def prepared(x, y, miss=1.0, depth=1, categories=(), **options):
+    x, y = np.array(x, dtype=np.float32).reshape(len(y), -1), np.array(y)
+    bins, classes = Bins.fit(x, dict.fromkeys(categories, ()), 255), y.max() + 1
+    costs = (1 - np.eye(classes))[y] * np.where(y == 1, miss, 1)[:, None]
+    block = {"bins": bins.of(x), "group": y, "weight": np.ones(len(y)), "costs": costs}
+    blocks = LocalBlocks(take(block, np.arange(start, len(y), 2)) for start in range(2))
+    return blocks, Grower(bins, classes, depth, **options)
+
+
+def tree_of(x, y, weighs=True, decides=True, prunes=False, **options):
+    return Tree(**fit_cost_tree(*prepared(x, y, **options), len(y), weighs, decides, prunes)["tree"])
+
+
+@pytest.mark.parametrize(
+    ("seed", "classes", "miss", "least"), [(0, 2, 1, 1), (1, 3, 1, 1), (2, 2, 7, 1), (3, 2, 1, 150)]
+)
+def test_splits_equal_scikit_learns(seed, classes, miss, least):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 12, (3000, 4)) ** 2.0
+    y = np.digitize(x[:, 0] + x[:, 1] * (x[:, 2] > 40) + rng.normal(0, 40, 3000), [90, 150][: classes - 1])
+    tree = tree_of(x, y, miss=miss, depth=3, least_rows=least)
+    oracle = DecisionTreeClassifier(max_depth=3, min_samples_leaf=least).fit(x, y, np.where(y == 1, miss, 1))
+    splits = [
+        sorted(zip(each.feature[each.feature >= 0], each.threshold[each.feature >= 0])) for each in (tree, oracle.tree_)
+    ]
+    assert splits[0] == splits[1]
+    assert (tree.decision[tree.leaves(x)] == oracle.predict(x)).all()
+
+
+def test_costs_change_the_split_and_the_decision():
+    # At x = 0, 1, 2 there are 20, 10 and 1 negatives, and 0, 2 and 4 positives.
+    x, y = np.repeat([0, 1, 2, 1, 2], [20, 10, 1, 2, 4]), np.repeat([0, 1], [31, 6])
+    # With a miss at 10, cutting at 0.5 costs 0 + 11 and cutting at 1.5 costs 20 + 1. With equal costs, 6 and 3.
+    assert tree_of(x, y, miss=10, by_cost=True).threshold[0] == 0.5
+    assert tree_of(x, y, miss=1, by_cost=True).threshold[0] == 1.5
+    assert tree_of(x, y, miss=10, weighs=False).threshold[0] == 1.5
+    assert tree_of(x, y, miss=10).decision.tolist() == [1, 0, 1]
+    assert tree_of(x, y, miss=10, decides=False).decision.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("right", "kept"), [((2, 3), False), ((1, 4), True)])
+def test_pruning_compares_smoothed_costs(right, kept):
+    # A miss costs 0.7. The left leaf, of 9 negatives and a positive, costs (0.7 + 0.7) * 10/12 = 1.17. With 2 and 3 on
+    # the right, that leaf costs (2 + 1) * 5/7 = 2.14, and one leaf (2.8 + 0.7) * 15/17 = 3.09.
+    # With 1 and 4 on the right, those are 1.43 and 3.71.
+    x, y = np.repeat([0, 0, 1, 1], [9, 1, *right]), np.repeat([0, 1, 0, 1], [9, 1, *right])
+    assert tree_of(x, y, miss=0.7).decision.tolist() == [0, 0, 1]
+    assert (tree_of(x, y, miss=0.7, prunes=True).feature[0] != LEAF) == kept
+
+
+def test_categories_are_grouped_and_missing_values_take_the_better_side():
+    x = np.tile([0, 1, 2, 3, np.nan], 4)
+    for categories, y in [([0], [1, 0, 1, 0, 1]), ([], [1, 1, 0, 0, 1]), ([], [0, 0, 0, 0, 1])]:
+        tree = tree_of(x, np.tile(y, 4), categories=categories)
+        assert tree.decision[tree.leaves(x[:5, None])].tolist() == y
+
+
+ROWS, LABELS = [1, 2, 3, 4, 5], [1, 1, 0, 0, 1]
+
+
+def test_two_rounds_of_adaboost_by_hand():
+    # Round 1 cuts at 2.5 and misses row 5: the error is 1/5. Row 5 then weighs 1/2 and the rest 1/8 each, and the
+    # best stump gets rows 3 and 4, or 1 and 2, wrong: the error is 1/4.
+    blocks, grower = prepared(ROWS, LABELS)
+    assert Booster(grower, 2, 5).fit(blocks)["alphas"] == pytest.approx([np.log(4) / 2, np.log(3) / 2])
+
+
+def test_two_rounds_of_adacost_by_hand():
+    # Costs scale to 1, 1, 0.8, 0.8, 1. Round 1 misses row 5, so alpha = ln(3.6) / 2. Beta is 0 on rows 1 and 2, 0.1 on
+    # rows 3 and 4, and 1 on row 5. The second stump predicts positive everywhere, and is wrong on rows 3 and 4.
+    first = np.log(3.6) / 2
+    wrong, right = 2 * 0.8 * np.exp(-0.1 * first), 2 + np.exp(first)
+    blocks, grower = prepared(ROWS, LABELS, miss=1.25)
+    assert fit_adacost(Booster(grower, 2, 5), blocks)["alphas"] == pytest.approx([first, np.log(right / wrong) / 2])
+
+
+def test_the_papers_alpha_by_hand():
+    # r = (2 * 0.8 * 0.1 - 1) / 4.6.
+    blocks, grower = prepared(ROWS, LABELS, miss=1.25)
+    found = fit_adacost(Booster(grower, 2, 5, papers_alpha=True), blocks)
+    assert found["lastAlpha"] == pytest.approx(np.arctanh(-0.84 / 4.6)) and not found["trees"]
+
+
+def test_samme_equals_scikit_learns():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 20, (2000, 3)).astype(np.float32)
+    y = np.digitize(x[:, 0] + x[:, 1] + rng.normal(0, 4, 2000), [15, 25])
+    blocks, grower = prepared(x, y, depth=2)
+    member = Booster(grower, 8, 2000).fit(blocks)
+    oracle = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=8).fit(x, y)
+    assert member["alphas"] == pytest.approx(oracle.estimator_weights_ / 2)
+    assert (scorer(member, 3)(x).argmax(axis=1) == oracle.predict(x)).all()
