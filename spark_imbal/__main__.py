@@ -1,0 +1,3 @@
+from spark_imbal.cli.app import main
+
+main()

@@ -1,0 +1,105 @@
+"""The spark-imbal command. Its flags are made from the fields of the job settings."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, get_origin
+
+import typer
+
+import spark_imbal
+from spark_imbal.cli import terminal
+from spark_imbal.cli.failures import explain
+from spark_imbal.cli.session import spark_session
+from spark_imbal.cli.settings import JOBS, Job, flag, load
+from spark_imbal.core.errors import ImbalError
+
+_FIRST = ["input", "output", "label", "model", "method"]
+_PANELS = {
+    "Files": ["format", "option", "where", "encoding", "decimal", "type", "partition_by"],
+    "Spark": ["master", "conf", "verbose"],
+}
+_HOLDS_JSON = {"set", "extra_recipes"}
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    build_app()(args, prog_name="spark-imbal")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )  # fmt: skip
+
+    @app.callback(invoke_without_command=True, help="Imbalanced learning for Apache Spark.")
+    def _root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        if version:
+            typer.echo(spark_imbal.__version__)
+            raise typer.Exit
+
+    for name, job in JOBS.items():
+        app.command(name, help=job.__doc__)(_command(name, job))
+    return app
+
+
+def _command(name: str, job_type: type[Job]) -> Callable[..., None]:
+    def command(config: Path | None, **flags: Any) -> None:
+        job = None
+        try:
+            job = load(job_type, config, {key: _value(job_type, key, given) for key, given in flags.items() if given})
+            with terminal.messages(), spark_session(job) as spark, terminal.progress(spark):
+                import_module(f"spark_imbal.cli.commands.{name}").run(spark, job)
+        except KeyboardInterrupt:
+            terminal.note("Interrupted.")
+            raise typer.Exit(130) from None
+        except Exception as error:
+            if job and job.verbose:
+                raise
+            terminal.note(f"Error: {explain(error)}", "red")
+            raise typer.Exit(1) from None
+
+    config = typer.Option(None, "--config", metavar="FILE", help="A TOML file of these settings. Flags win.")
+    keys = [key for key in dict.fromkeys([*_FIRST, *job_type.model_fields]) if key in job_type.model_fields]
+    parameters = [*(_option(job_type, key) for key in keys), _keyword("config", Path | None, config)]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
+
+
+def _keyword(name: str, annotation: Any, option: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=annotation)
+
+
+def _option(job_type: type[Job], key: str) -> inspect.Parameter:
+    """Every flag is optional text here, so that files and flags are checked by the same code."""
+    field = job_type.model_fields[key]
+    annotation, metavar = {
+        bool: (bool, ""),
+        list: (list[str] | None, "A,B"),
+        dict: (list[str] | None, "NAME=VALUE"),
+    }.get(get_origin(field.annotation) or field.annotation, (str | None, "VALUE"))  # type: ignore[arg-type]
+    default = " Required." if field.is_required() else f" Default: {field.default}." if field.default else ""
+    panel = next((panel for panel, keys in _PANELS.items() if key in keys), None)
+    option = typer.Option(None, flag(key), metavar=metavar, help=f"{field.description}{default}", rich_help_panel=panel)
+    return _keyword(key, annotation, option)
+
+
+def _value(job_type: type[Job], key: str, given: Any) -> Any:
+    kind = get_origin(job_type.model_fields[key].annotation)
+    if kind is list:
+        return [name.strip() for names in given for name in names.split(",") if name.strip()]
+    if kind is not dict:
+        return given
+    pairs = [text.partition("=") for text in given]
+    if bare := [name for name, equals, _ in pairs if not equals]:
+        raise ImbalError(f"{flag(key)} takes NAME=VALUE, but got {bare[0]!r}.")
+    return {name.strip(): _literal(text) if key in _HOLDS_JSON else text for name, _, text in pairs}
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text

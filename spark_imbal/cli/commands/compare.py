@@ -1,0 +1,59 @@
+import shlex
+from typing import Any
+
+import tomli_w
+from pyspark.sql import SparkSession
+
+import spark_imbal as si
+from spark_imbal.cli import terminal
+from spark_imbal.cli.learning import describe_task
+from spark_imbal.cli.reading import open_input
+from spark_imbal.cli.record import make_record, masked
+from spark_imbal.cli.results import METRICS, REPORT, RESULTS, write_results
+from spark_imbal.cli.settings import Compare, Steps, load
+from spark_imbal.cli.writing import FolderOutput
+from spark_imbal.core.errors import log
+
+CONFIG = "train.toml"
+_CARRIED_OVER = {"input", "format", "option", "where", "encoding", "decimal", "type"}
+
+
+def run(spark: SparkSession, job: Compare) -> None:
+    extra = {name: load(Steps, None, keys).recipe() for name, keys in job.extra_recipes.items()}
+    output = FolderOutput(spark, job, [CONFIG, *RESULTS], [job.input])
+    with open_input(spark, job) as source:
+        task, counts = describe_task(source, job)
+        terminal.show_counts({"input": counts})
+        comparison = si.compare(
+            source.df, **vars(task), recipes=job.recipes or None, extraRecipes=extra or None, numFolds=job.folds,
+            metric=job.metric,
+        )  # fmt: skip
+    table = comparison.table
+    ranking = {"metric": comparison.metric, "winner": comparison.winner, "recipes": table.to_dict("index")}
+    with output.staged() as folder:
+        (folder / CONFIG).write_text(tomli_w.dumps(_train_config(job, comparison.config)))
+        write_results(
+            folder, comparison.evaluations[comparison.best], make_record(spark, job, task.inputCols, input=counts),
+            {"comparison": ranking}, title=f"Recipes for {job.label}", counts={"input": counts}, comparison=comparison,
+        )  # fmt: skip
+
+    rows = [
+        [row.Index, row.mean, terminal.interval(row.low, row.high), row.gain, f"{row.seconds:.0f}"]
+        for row in table.itertuples()
+    ]
+    header = ["recipe", "mean", "95% interval", "gain on plain", "seconds"]
+    terminal.show_table(f"{comparison.metric} over {job.folds} folds, best first", header, rows)
+    for name, error in table["error"].dropna().items():
+        if error:
+            terminal.say(f"{name} failed: {error}")
+    terminal.say(f"\n{comparison.verdict}\nWrote {CONFIG}, {METRICS} and {REPORT} in {job.output}")
+    config = shlex.quote(f"{job.output.rstrip('/')}/{CONFIG}")
+    terminal.say(f"To fit {comparison.best}: spark-imbal train --config {config}")
+
+
+def _train_config(job: Compare, recipe: dict[str, Any]) -> dict[str, Any]:
+    reading = job.model_dump(include=_CARRIED_OVER, exclude_defaults=True)
+    safe = {key: value if key == "type" else masked(value) for key, value in reading.items()}
+    if safe != reading:
+        log.warning("Secrets are masked in %s. Give them to train again as flags.", CONFIG)
+    return safe | {"output": f"{job.output.rstrip('/')}/trained"} | recipe

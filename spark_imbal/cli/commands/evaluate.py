@@ -1,0 +1,30 @@
+from pyspark.sql import SparkSession
+
+import spark_imbal as si
+from spark_imbal.cli import terminal
+from spark_imbal.cli.reading import open_input
+from spark_imbal.cli.record import make_record
+from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
+from spark_imbal.cli.settings import Evaluate, flag
+from spark_imbal.cli.writing import FolderOutput
+
+
+def run(spark: SparkSession, job: Evaluate) -> None:
+    output = FolderOutput(spark, job, RESULTS, [job.input])
+    with open_input(spark, job) as source:
+        source.require("--label", job.label)
+        source.require("--cost-fp or --cost-fn", *job.cost_columns())
+        for key in ("score_col", "prediction_col", "weight_col"):
+            if key in job.model_fields_set or getattr(job, key) in source.df.columns:
+                source.require(flag(key), getattr(job, key))
+        counts = {"input": source.classes(job, least=1)}
+        evaluation = si.evaluate(
+            source.df, labelCol=job.label, scoreCol=job.score_col, predictionCol=job.prediction_col,
+            positiveLabel=job.positive, weightCol=job.weight_col, costs=job.costs(), beta=job.beta,
+        )  # fmt: skip
+    with output.staged() as folder:
+        record = make_record(spark, job, **counts)
+        write_results(folder, evaluation, record, title=f"Evaluation of {job.label}", counts=counts)
+    terminal.show_counts(counts)
+    show_evaluation(evaluation, "Metrics")
+    terminal.say(f"\nWrote {METRICS} and {REPORT} in {job.output}")

@@ -1,0 +1,31 @@
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from spark_imbal.cli import terminal
+from spark_imbal.cli.reading import open_input
+from spark_imbal.cli.record import make_record
+from spark_imbal.cli.settings import Resample
+from spark_imbal.cli.writing import TableOutput
+from spark_imbal.core.labels import class_counts
+from spark_imbal.core.schema import require_columns
+from spark_imbal.selection.recipes import SAMPLERS, Task, make_sampler
+
+
+def run(spark: SparkSession, job: Resample) -> None:
+    output = TableOutput(spark, job, [job.input])
+    with open_input(spark, job) as source:
+        source.require("--label", job.label)
+        require_columns(source.df, [job.id], "--id")
+        require_columns(source.df, job.partition_by, "--partition-by")
+        features = source.features(job) if "inputCols" in SAMPLERS[job.method].settings else []
+        sampler = make_sampler(job.method, Task(job.label, features, idCol=job.id, seed=job.seed), job.params())
+        before = source.classes(job, skip_nulls=True)
+
+        def describe(df: DataFrame) -> dict[str, Any]:
+            after = class_counts(df, job.label, least=0, skip_nulls=True)
+            return make_record(spark, job, features, before=before, after=after)
+
+        record = output.write(sampler.transform(source.df), describe)
+    terminal.show_counts(record["counts"])
+    terminal.say(f"\nWrote {job.output}")

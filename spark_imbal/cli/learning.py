@@ -1,0 +1,76 @@
+"""What train, compare and demo share: the task that a job describes, and the model that it saves."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pyspark.ml import PipelineModel
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_imbal.cli.places import Place
+from spark_imbal.cli.reading import Input
+from spark_imbal.cli.settings import Learning
+from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.selection.recipes import Task
+
+MODEL = "model"
+_COLUMNS = "_columns.json"
+_CSV_TYPES = {
+    T.NumericType: "number",
+    T.StringType: "text",
+    T.BooleanType: "boolean",
+    T.DateType: "date",
+    T.TimestampType: "timestamp",
+    T.TimestampNTZType: "timestamp",
+}
+
+
+def describe_task(source: Input, job: Learning) -> tuple[Task, dict[Label, int]]:
+    """The task, and the input's class counts."""
+    for role, name in (("--label", job.label), ("--id", job.id), ("--group", job.group), ("--time", job.time)):
+        source.require(role, name)
+    source.require("--cost-fp or --cost-fn", *job.cost_columns())
+    features = source.features(job, job.group, job.time)
+    counts = source.classes(job)
+    task = Task(
+        labelCol=job.label, inputCols=features, idCol=job.id, positiveLabel=positive_label(counts, job.positive),
+        costs=job.costs(), seed=job.seed, groupCol=job.group, timeCol=job.time,
+    )  # fmt: skip
+    return task, counts
+
+
+def last_value(model: PipelineModel, attribute: str) -> Any:
+    """The attribute of the last stage that has it."""
+    return next((getattr(stage, attribute) for stage in reversed(model.stages) if hasattr(stage, attribute)), None)
+
+
+def output_column(model: PipelineModel, default: str) -> str:
+    """The name under which the model writes its "score" or its "prediction"."""
+    getter = last_value(model, f"get{default.title()}Col")
+    return getter() if getter else default
+
+
+def importances(model: PipelineModel) -> dict[str, float] | None:
+    shares = last_value(model, "featureImportances")
+    return None if shares is None else dict(zip(last_value(model, "featureNames"), shares.toArray().tolist()))
+
+
+def save_model(model: PipelineModel, folder: Place, df: DataFrame, inputs: Iterable[str]) -> None:
+    """Saves the types of the model's inputs with it, so that score reads a CSV file as train did."""
+    log.info("Saving the model")
+    model.write().save(str(folder / MODEL))
+    types = {
+        name: next((word for kind, word in _CSV_TYPES.items() if isinstance(df.schema[name].dataType, kind)), None)
+        for name in inputs
+    }
+    (folder / MODEL / _COLUMNS).write_json(types)
+
+
+def saved_inputs(model: Place) -> dict[str, str]:
+    """The columns that a model needs, with their types. One saved from Python does not say."""
+    try:
+        return json.loads((model / _COLUMNS).read_text()) if (model / _COLUMNS).exists() else {}
+    except ValueError:
+        raise ImbalError(f"{model / _COLUMNS} is truncated or damaged. Copy or train the model again.") from None

@@ -1,0 +1,232 @@
+"""What each job can be told. One field is one TOML key and one flag."""
+
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from spark_imbal.core.costs import Costs
+from spark_imbal.core.errors import ImbalError, hint
+from spark_imbal.selection.recipes import CLASSIFIERS, SAMPLERS, Recipe
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Format = Literal["parquet", "orc", "json", "csv", "delta", "table"]
+ColumnType = Literal["text", "number", "boolean", "date", "timestamp"]
+Scalar = str | bool | int | float
+Cost = Annotated[float | str | None, Field(union_mode="left_to_right")]
+
+
+def _among(known: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known:
+            raise ValueError(f"There is no method {name!r}.{hint(name, known)} Choose from {', '.join(known)}.")
+        return name
+
+    return AfterValidator(check)
+
+
+SamplerName = Annotated[str, _among(SAMPLERS)]
+ClassifierName = Annotated[str, _among(CLASSIFIERS)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Tunable(Settings):
+    ratio: float | None = Field(None, description="Smallest class / largest class after sampling. Default: 1.")
+    set: dict[str, Any] = Field({}, description="Any Param of the method, such as k=3.")
+
+    def params(self) -> dict[str, Any]:
+        return self.set if self.ratio is None else self.set | {"ratio": self.ratio}
+
+
+class Job(Settings):
+    output: str = Field(min_length=1, description="Where the result goes.")
+    overwrite: bool = Field(False, description="Replace an existing output, once the new one is complete.")
+    master: str | None = Field(None, description="Spark master. Default: spark-submit's, else local.")
+    conf: dict[str, Scalar] = Field({}, description="A Spark property, such as spark.driver.memory=8g.")
+    verbose: bool = Field(False, description="Show Spark's log and tracebacks.")
+
+
+class Reading(Job):
+    input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
+    format: Format | None = Field(None, description="Format of an input or output whose path does not show it.")
+    option: dict[str, Scalar] = Field({}, description="An option of Spark's reader; write.NAME goes to the writer.")
+    where: str | None = Field(None, description="Use only the rows that meet this SQL condition.")
+    encoding: str | None = Field(None, description="Encoding of a CSV file. Default: UTF-8.")
+    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of a CSV file.")
+    type: dict[str, ColumnType] = Field({}, description="A CSV column's type: text, number, boolean, date, timestamp.")
+
+
+class WritingTable(Reading):
+    partition_by: list[str] = Field([], description="Columns to partition the output by.")
+
+
+class Labelled(Reading):
+    label: str = Field(description="The column that holds the class.")
+
+
+class Featured(Labelled):
+    features: list[str] = Field([], description="Feature columns. Default: every column that has no other role.")
+    exclude: list[str] = Field([], description="Columns that are not features.")
+    id: str | None = Field(None, description="A column of unique keys; never a feature.")
+    seed: int = Field(0, description="The same rows and seed give the same result.")
+
+
+class Judged(Labelled):
+    positive: Scalar | None = Field(None, description="The class to find. Default: 1 or true, else the rarer class.")
+    cost_fp: Cost = Field(None, description="Cost of a false alarm: a number or a column.")
+    cost_fn: Cost = Field(None, description="Cost of a miss: a number or a column.")
+
+    @model_validator(mode="after")
+    def _costs_come_together(self) -> "Judged":
+        if (self.cost_fp is None) != (self.cost_fn is None):
+            raise ValueError("Give both --cost-fp and --cost-fn: a decision weighs one against the other.")
+        return self
+
+    def costs(self) -> Costs | None:
+        return None if self.cost_fp is None or self.cost_fn is None else Costs(self.cost_fp, self.cost_fn)
+
+    def cost_columns(self) -> list[str]:
+        return [cost for cost in (self.cost_fp, self.cost_fn) if isinstance(cost, str)]
+
+
+class Learning(Judged, Featured):
+    group: str | None = Field(None, description="Keep rows that share this column on one side of every split.")
+    time: str | None = Field(None, description="Test on the latest rows by this column.")
+
+    @model_validator(mode="after")
+    def _one_kind_of_split(self) -> "Learning":
+        if self.group and self.time:
+            raise ValueError("Give --group or --time, not both: rows are split in one way.")
+        return self
+
+
+class Resample(Tunable, Featured, WritingTable):
+    """Balance a table's classes and write the new table."""
+
+    method: SamplerName = Field("smote", description=f"The sampler: {', '.join(SAMPLERS)}.")
+
+
+class Steps(Tunable):
+    """How a model is made: the settings of train that also describe a recipe for compare."""
+
+    method: ClassifierName = Field("easy-ensemble", description=f"The classifier: {', '.join(CLASSIFIERS)}.")
+    sampler: SamplerName | None = Field(
+        None, description="Resample the training rows first, with a method of resample."
+    )
+    class_weights: bool = Field(False, description="Weigh the classes: by the costs if given, else equally.")
+    calibrate: Literal["sigmoid", "isotonic", "prior"] | None = Field(
+        None, description="Calibrate the scores: sigmoid, isotonic or prior."
+    )
+    tune: str | dict[str, Any] | None = Field(
+        None,
+        description="Choose the threshold: fMeasure, gMean, mcc, balancedAccuracy, cost, minPrecision=0.9, "
+        "minRecall=0.8 or maxAlertRate=0.01.",
+    )
+    minimum_risk: bool = Field(False, description="Decide each row by its least expected cost.")
+
+    def recipe(self) -> Recipe:
+        tune = _tuner_keywords(self.tune) if isinstance(self.tune, str) else self.tune
+        return Recipe(
+            method=self.method, sampler=self.sampler, weighted=self.class_weights, calibrate=self.calibrate,
+            tune=tune, minimum_risk=self.minimum_risk, set=self.params(),
+        )  # fmt: skip
+
+
+def _tuner_keywords(text: str) -> dict[str, Any]:
+    name, equals, number = text.partition("=")
+    try:
+        return {name.strip(): float(number)} if equals else {"metric": text}
+    except ValueError:
+        raise ImbalError(f"--tune cannot be {text!r}. Give a metric, or a limit such as minPrecision=0.9.") from None
+
+
+class Train(Steps, Learning):
+    """Fit a model, test it on held-out rows, and write model/, metrics.json and report.html."""
+
+    test_size: float = Field(0.2, gt=0, lt=1, description="Share of the rows held out for the test.")
+
+
+class Score(WritingTable):
+    """Add a saved model's scores and predictions to a table."""
+
+    model: str = Field(min_length=1, description="A saved model, such as the model/ folder that train wrote.")
+    trusted: bool = Field(False, description="Allow a pickled scikit-learn learner, which can run any code.")
+
+
+class Evaluate(Judged):
+    """Measure a scored table, and write metrics.json and report.html."""
+
+    score_col: str = Field("score", description="The column of scores or probabilities.")
+    prediction_col: str = Field("prediction", description="The column of predicted classes.")
+    weight_col: str | None = Field(None, description="A column of row weights.")
+    beta: float = Field(1.0, gt=0, description="Weight of recall in the F-measure.")
+
+
+class Compare(Learning):
+    """Rank recipes on the same folds, and write the best as a configuration for train."""
+
+    recipes: list[str] = Field([], description="Run only these of the default recipes.")
+    extra_recipes: dict[str, dict[str, Any]] = Field({}, description="A recipe of your own: train's keys, as JSON.")
+    metric: str | None = Field(
+        None, description="The metric to rank by. Default: cost if given, else averagePrecision."
+    )
+    folds: int = Field(5, ge=2, description="Number of folds.")
+
+
+class Demo(Job):
+    """Try four approaches on 9,857 real loans, of which 517 went bad."""
+
+    output: str = Field("spark-imbal-demo", min_length=1, description="Where the result goes.")
+
+
+JOBS: dict[str, type[Job]] = {job.__name__.lower(): job for job in (Resample, Train, Score, Evaluate, Compare, Demo)}
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def spark_options(options: dict[str, Any]) -> dict[str, str]:
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in options.items()}
+
+
+def load(job: type[AnySettings], config: Path | None, flags: dict[str, Any]) -> AnySettings:
+    """The file's settings with the flags laid over them. Tables such as [set] are merged key by key."""
+    values = _read_toml(config) if config else {}
+    for key, value in flags.items():
+        earlier = values.get(key)
+        values[key] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
+    try:
+        return job(**values)
+    except ValidationError as error:
+        problems = {problem["loc"][:1]: _explain(job, problem) for problem in error.errors()}
+        raise ImbalError(" ".join(problems.values())) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ImbalError(f"Cannot read the configuration {path} as UTF-8 TOML: {error}.") from None
+    return {key.replace("-", "_"): value for key, value in values.items()}
+
+
+def _explain(job: type[Settings], problem: Any) -> str:
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    key = problem["loc"][0]
+    if problem["type"] == "missing":
+        return f"{flag(key)} is required (or {key} in the --config file)."
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting {key!r}.{hint(key, job.model_fields)}"
+    return f"{flag(key)} cannot be {problem['input']!r}. {problem['msg']}."

@@ -1,0 +1,120 @@
+"""What a job shows: results on standard output; progress, warnings and errors on standard error."""
+
+import logging
+import math
+import threading
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from pyspark.sql import SparkSession
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from spark_imbal.cli.record import masked
+from spark_imbal.core.errors import log
+
+_HEARTBEAT_SECONDS = 30
+_results, _notes = Console(), Console(stderr=True)
+
+
+def _output() -> Console:
+    """On a terminal everything goes through the console that draws the progress bar, or the two would collide."""
+    return _notes if _notes.is_terminal and _results.is_terminal else _results
+
+
+def _literal(text: str, style: str = "") -> Text:
+    """Labels and column names are never read as markup or as terminal escapes."""
+    return Text("".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text), style)
+
+
+def say(text: str) -> None:
+    _output().print(_literal(masked(text)), soft_wrap=True)
+
+
+def note(text: str, style: str = "dim") -> None:
+    _notes.print(_literal(masked(text), style), soft_wrap=True)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return "-" if math.isnan(value) else f"{value:.3f}"
+
+
+def interval(low: float, high: float) -> str:
+    return "-" if math.isnan(low) else f"{_cell(low)} to {_cell(high)}"
+
+
+def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
+    columns = [Column(_literal(str(name)), justify="right", overflow="fold") for name in header]
+    columns[0].justify = "left"
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, *values in rows:
+        table.add_row(_literal(str(name)), *(_literal(_cell(value)) for value in values))
+    _output().print(_literal(f"\n{title}", "bold"), soft_wrap=True)
+    _output().print(table)
+
+
+def show_counts(counts: Mapping[str, Mapping[Any, int]]) -> None:
+    labels = dict.fromkeys(label for found in counts.values() for label in found)
+    rows = [[label, *(found.get(label, 0) for found in counts.values())] for label in labels]
+    show_table("Rows by class", ["class", *counts], rows)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim")
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """Shows the library's log lines and warnings as plain sentences."""
+    handler, level = _Notes(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}", "yellow")
+            warnings.filterwarnings("ignore", category=FutureWarning)  # meant for programmers
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def progress(spark: SparkSession) -> Iterator[None]:
+    """Spark's running tasks: a live bar on a terminal, and a line now and then in a log."""
+    tracker, finished = spark.sparkContext.statusTracker(), threading.Event()
+    columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    bar = Progress(*columns, console=_notes, transient=True, disable=not _notes.is_terminal, redirect_stdout=False)
+    task = bar.add_task("", total=None)
+
+    def watch() -> None:
+        started = reported = time.monotonic()
+        with suppress(Exception):  # the job itself reports a JVM that has gone
+            while not finished.wait(0.5):
+                stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
+                done, total = sum(stage.numCompletedTasks for stage in stages), sum(stage.numTasks for stage in stages)
+                tasks = f"{done:,} of {total:,} tasks" if total else "planning"
+                bar.update(task, completed=done, total=total or 1, description=tasks)
+                if bar.disable and time.monotonic() - reported >= _HEARTBEAT_SECONDS:
+                    reported = time.monotonic()
+                    note(f"Still working after {reported - started:.0f} s: {tasks}")
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        with nullcontext() if bar.disable else bar:
+            yield
+    finally:
+        finished.set()
+        watcher.join()

@@ -1,0 +1,135 @@
+"""Every format keeps the table, and a failed write keeps the old output."""
+
+import csv
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+from spark_imbal.cli.places import Place
+from spark_imbal.cli.reading import open_input
+from spark_imbal.cli.settings import Job, Reading, WritingTable
+from spark_imbal.cli.writing import FolderOutput, TableOutput
+from spark_imbal.core.errors import ImbalError
+
+ROWS = [
+    (2**60 + 1, 0.1, 'a "b",\nc\\', "007", datetime(2024, 1, 31, 9, 30, 0, 123456)),
+    (2, None, "=1+1", "7", datetime(2024, 2, 1)),
+]
+
+
+@pytest.fixture
+def table(spark):
+    yield spark.createDataFrame(ROWS, "id long, x double, `a.b` string, code string, at timestamp").coalesce(1)
+    spark.sql("DROP TABLE IF EXISTS kept")
+
+
+def write(spark, df, output, **settings):
+    job = WritingTable(input="in", output=output, **settings)
+    TableOutput(spark, job, []).write(df, lambda rows: {"rows": rows.count()})
+
+
+def read(spark, path, **settings):
+    with open_input(spark, Reading(input=path, output="unused", **settings)) as source:
+        return source.format, sorted(source.df.collect(), key=lambda row: -row.id)
+
+
+def files(folder="."):
+    return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "output, settings, expected",
+    [
+        ("out", {}, "parquet"),
+        ("out", {"format": "orc"}, "orc"),
+        ("out.csv", {}, "csv"),
+        ("out.jsonl", {}, "json"),
+        ("table:kept", {}, "table"),
+    ],
+)
+def test_each_format_gives_the_rows_back(spark, table, output, settings, expected):
+    write(spark, table, output, **settings)
+    format_, rows = read(spark, output)
+    values = [[row[name] for name in table.columns] for row in rows]
+    if expected == "json":  # which has no type for times
+        values = [[*row[:4], datetime.fromtimestamp(pd.Timestamp(row[4]).timestamp())] for row in values]
+    assert (format_, values) == (expected, [list(row) for row in ROWS])
+    if expected == "table":
+        record = spark.sql("SHOW TBLPROPERTIES kept('spark_imbal.job')").first().value
+    else:
+        record = Path(output, "_job.json").read_text()
+    assert json.loads(record) == {"rows": 2}
+
+
+def test_a_spreadsheet_finds_no_formula_in_csv(spark):
+    cells = ["=HYPERLINK(A1)", "@SUM(1)", "-2+cmd|x!A0", "+44 (20) 7946", "-5", "@name"]
+    write(spark, spark.createDataFrame([[cell] for cell in cells], ["=name"]).coalesce(1), "out.csv")
+    written = [row[0] for row in csv.reader(next(Path("out.csv").glob("part-*")).read_text().splitlines())]
+    assert written == ["'=name", "'=HYPERLINK(A1)", "'@SUM(1)", "'-2+cmd|x!A0", "+44 (20) 7946", "-5", "@name"]
+
+
+def test_partitions_writer_options_and_where(spark, table):
+    write(spark, table, "out", partition_by=["id"], option={"write.compression": "gzip"})
+    assert [path.suffixes[-2] for path in Path("out/id=2").glob("part-*")] == [".gz"]
+    assert [row.code for row in read(spark, "out", where="id = 2")[1]] == ["7"]
+
+
+@pytest.mark.parametrize("output", ["out", "table:kept"])
+def test_overwrite_replaces_the_old_output_only_with_a_whole_one(spark, table, output):
+    write(spark, table, output)
+    with pytest.raises(ImbalError, match="--overwrite"):
+        write(spark, table, output)
+
+    failing = table.withColumn("x", F.when(F.col("id") == 2, F.raise_error("disk on fire")).otherwise(1.0))
+    job = WritingTable(input="in", output=output, overwrite=True)
+    with pytest.raises(Exception, match="disk on fire"):
+        TableOutput(spark, job, []).write(failing, lambda _: {})
+    assert [row.x for row in read(spark, output)[1]] == [0.1, None]
+
+    write(spark, table.where("id = 2"), output, overwrite=True)
+    assert [row.id for row in read(spark, output)[1]] == [2]
+    assert not list(Path().glob("_spark-imbal*"))
+    assert not spark.sql("SHOW TABLES LIKE 'spark_imbal*'").collect()
+
+
+@pytest.mark.parametrize("failing_move", range(4))
+def test_an_interruption_between_renames_puts_the_old_results_back(spark, monkeypatch, failing_move):
+    Path("out").mkdir()
+    for name in ("a", "b", "notes"):
+        Path("out", name).write_text("old")
+    before, moves, move_to = files(), iter(range(9)), Place.move_to
+
+    def interrupted(source, target):
+        move_to(source, target)
+        if next(moves) == failing_move:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Place, "move_to", interrupted)
+    output = FolderOutput(spark, Job(output="out", overwrite=True), ["a", "b"])
+    with pytest.raises(KeyboardInterrupt), output.staged() as folder:
+        (folder / "a").write_text("new")
+        (folder / "b").write_text("new")
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    "paths, message",
+    [
+        ("--input data/in.parquet --output data/in.parquet", "overlaps"),
+        ("--input 'data/*.parquet' --output ./link", "overlaps"),
+        ("--input data --output data/balanced", "overlaps"),
+        ("--input in.parquet --output data", "not a table written by Spark"),
+        ("--input table:t --output table:T", "is the input"),
+    ],
+)
+def test_overwrite_never_takes_the_input_or_other_files(refused, payments, paths, message):
+    Path("data").mkdir()
+    Path("link").symlink_to("data")
+    payments.to_parquet("data/in.parquet")
+    before = files()
+    assert message in refused(f"resample {paths} --label y --overwrite")
+    assert files() == before

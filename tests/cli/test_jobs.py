@@ -1,0 +1,106 @@
+"""The commands, from flags to the files that they leave."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, confusion_matrix
+
+COSTS = "--cost-fp 5 --cost-fn amount"
+SMALL = "--set numEstimators=2"
+
+
+def saved(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_resample_balances_and_records_what_it_did(cli, payments):
+    Path("job.toml").write_text('input = "in.parquet"\nlabel = "y"\nratio = 1.0\n[set]\nsyntheticCol = "new"\n')
+    printed = cli("resample --config job.toml --output out --ratio 0.5 --id id --set k=3 --option password=hunter2")
+    out = pd.read_parquet("out")
+    assert out.y.value_counts().to_dict() == {"ok": 360, "fraud": 180}
+    originals = out[~out.new].drop(columns="new").sort_values("id", ignore_index=True)
+    pd.testing.assert_frame_equal(originals, payments, check_dtype=False)
+    assert "'risk', 'amount', 'shop'" in printed and "fraud 40 180" in " ".join(printed.split())
+
+    record = saved("out/_job.json")
+    assert record["counts"] == {"before": {"fraud": 40, "ok": 360}, "after": {"fraud": 180, "ok": 360}}
+    assert (record["seed"], record["settings"]["set"]) == (0, {"syntheticCol": "new", "k": 3})
+    assert "hunter2" not in json.dumps(record) + printed
+
+
+def test_train_score_and_evaluate_agree_with_scikit_learn(cli, payments):
+    cli(f"train --input in.parquet --output fit --label y --time id {COSTS} --minimum-risk --calibrate prior {SMALL}")
+    assert saved("fit/_job.json")["features"] == ["risk", "amount", "shop"]
+    assert Path("fit/report.html").stat().st_size
+
+    latest = payments[payments.id >= 320]
+    latest.to_csv("latest.csv", sep=";", index=False)
+    cli("score --input latest.csv --output scored --model fit/model")
+    scored = pd.read_parquet("scored")
+    assert sorted(scored.id) == list(latest.id)
+    missed, alarms = (scored[(scored.y == actual) & (scored.prediction != actual)] for actual in ("fraud", "ok"))
+
+    cli(f"evaluate --input scored --output judged --label y {COSTS}")
+    for result in map(saved, ["fit/metrics.json", "judged/metrics.json"]):
+        assert result["confusion"] == confusion_matrix(scored.y, scored.prediction).tolist()
+        assert result["metrics"]["cost"] == pytest.approx(missed.amount.sum() + 5 * len(alarms))
+        precision = average_precision_score(scored.y == "fraud", scored.score)
+        assert result["metrics"]["averagePrecision"] == pytest.approx(precision) and precision > 0.4
+
+
+def test_undefined_metrics_are_null_and_labels_are_not_markup(cli):
+    pd.DataFrame({"y": ["[red]a", "b", "b"], "prediction": ["b"] * 3}).to_parquet("in.parquet")
+    assert "[red]a" in cli("evaluate --input in.parquet --output out --label y")
+    metrics = saved("out/metrics.json")["metrics"]
+    assert (metrics["precision"], metrics["recall"]) == (None, 0)
+
+
+@pytest.mark.slow
+def test_compare_writes_a_configuration_that_train_runs(cli, payments):
+    payments.assign(customer=payments.id // 2).to_parquet("in.parquet")
+    own = """--extra-recipes 'careful={"method": "plain", "sampler": "random-under", "tune": "minRecall=0.9"}'"""
+    broken = """--extra-recipes 'broken={"sampler": "smote", "set": {"k": 99}}'"""
+    printed = cli(
+        "compare --input in.parquet --output out --label y --exclude id --group customer --folds 3 --metric recall "
+        f"--recipes plain {own} {broken}"
+    )
+    ranking = saved("out/metrics.json")["comparison"]
+    assert list(ranking["recipes"]) == ["careful", "plain", "broken"] and "broken failed" in printed
+
+    cli("train --config out/train.toml")
+    settings = saved("out/trained/_job.json")["settings"]
+    assert (settings["group"], settings["features"]) == ("customer", ["risk", "amount", "shop"])
+    assert settings["sampler"] == {"careful": "random-under", None: None}[ranking["winner"]]
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("train --label Y", "Did you mean 'y'?"),
+        ("train --label y --features risk,amont", "Did you mean 'amount'?"),
+        ("train --label y --positive Fraud", "Did you mean 'fraud'?"),
+        ("train --label y --method easy-ensembel", "Did you mean 'easy-ensemble'?"),
+        ("train --label y --set numEstimator=3", "Did you mean 'numEstimators'?"),
+        ("train --label y --config typo.toml", "Did you mean 'test_size'?"),
+        ("train --label y --cost-fp 3", "Give both"),
+        ("train --label y --test-size 20", "--test-size cannot be '20'"),
+        ("train", "--label is required"),
+        ("train --label y --input in.parqet", "Did you mean 'in.parquet'?"),
+        ("train --label y --input cased.csv", "'Ok', 'ok', which look like one class"),
+        ("resample --label y --input cut.parquet", "cut.parquet"),
+        ("resample --label y --where 'amont > 5'", "amont"),
+        ("resample --label y --where 'id < 0'", "empty"),
+        ("resample --label y --set k", "NAME=VALUE"),
+        ("score --model nowhere", "does not exist"),
+        ("evaluate --label y --score-col rsk", "Did you mean 'risk'?"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_output(refused, payments, command, message):
+    Path("typo.toml").write_text("test-sise = 0.3")
+    Path("cased.csv").write_text("x,y\n1,ok\n2,Ok\n3,fraud\n4,ok\n")
+    Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-100])
+    job, _, flags = command.partition(" ")
+    assert message in refused(f"{job} --input in.parquet --output out {flags}")
+    assert not Path("out").exists()
