@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import Any
+from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
@@ -20,10 +20,11 @@ class Place:
 
     def __init__(self, spark: SparkSession, address: str) -> None:
         self._spark: Any = spark
+        self._jvm = cast(Any, spark._jvm)
         hadoop = self._spark._jsparkSession.sessionState().newHadoopConf()
         if not re.match(r"[\w+.-]+:/", address) and hadoop.get("fs.defaultFS").startswith("file:"):
             address = os.path.abspath(os.path.expanduser(address))  # the JVM has a working folder of its own
-        path = self._spark._jvm.org.apache.hadoop.fs.Path(address)
+        path = self._jvm.org.apache.hadoop.fs.Path(address)
         self._fs = path.getFileSystem(hadoop)
         self._path = self._fs.makeQualified(path)
         self._is_local = self._fs.getUri().getScheme() == "file"
@@ -74,7 +75,7 @@ class Place:
     def read_text(self) -> str:
         stream = self._fs.open(self._path)
         try:
-            return bytes(self._spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
         finally:
             stream.close()
 

@@ -122,7 +122,7 @@ class TableOutput:
 
     def _write_table(self, df: DataFrame, record: str) -> None:
         exists = self._spark.catalog.tableExists(self._table)
-        provider = self._job.format if self._job.format != "table" else None
+        provider: str | None = self._job.format if self._job.format != "table" else None
         provider = provider or (self._provider() if exists else None)
 
         def writer(name: str) -> Any:

@@ -7,7 +7,6 @@ numbered, so that identical rows are still drawn independently.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -150,16 +149,15 @@ def _numbered_in_parts(counted: Block) -> Iterator[Block]:
 
 
 def _told_apart(hashed: DataFrame, rows: int, census: Blocks, repeated: int, most: int) -> DataFrame:
-    number = partial(_with_copy_numbers, most=most)
     if rows <= SMALL_ROWS or repeated > frames.DRIVER_ROWS:
-        return number(hashed)
+        return _with_copy_numbers(hashed, rows, most)
     keys = np.concatenate(census.total(lambda block: [block["key"][block["copies"] > 1]]))
     shared = F.broadcast(local_frame(hashed.sparkSession, pa.table({"key": keys}), "key long"))
     single, copied = (hashed.join(shared, "key", how).selectExpr(*hashed.columns) for how in ("anti", "semi"))
-    return single.union(number(copied))
+    return single.union(_with_copy_numbers(copied, min(repeated * most, rows), most))
 
 
-def _with_copy_numbers(hashed: DataFrame, most: int) -> DataFrame:
+def _with_copy_numbers(hashed: DataFrame, size: int, most: int) -> DataFrame:
     """Rows that share a hash may still differ, so they are numbered in the order of a hash that misses nothing."""
     parts = []
     for field in hashed.schema.fields[:-2]:
@@ -169,6 +167,8 @@ def _with_copy_numbers(hashed: DataFrame, most: int) -> DataFrame:
     rows = hashed.selectExpr("*", f"xxhash64({', '.join(parts)}) as content")
     in_order = "over (partition by grp, key order by content)"
     if most <= MAX_NUMBERED_COPIES:
+        # Once this is cached, Spark would keep its default 200 partitions, each a Python task in every later pass.
+        rows = rows.repartition(partitions_for(size / SMALL_ROWS + 1), "grp", "key")
         rows = rows.selectExpr("*", f"bigint(row_number() {in_order} - 1) as copy")
     else:
         same = ["grp", "key", "content"]

@@ -22,6 +22,7 @@ GBT_DEFAULTS = {
     "colsample_bynode": 0.4,
     "subsample": 0.8,
     "max_bin": 64,
+    "max_cat_to_onehot": 256,  # Splits into sets of categories overfit so few rows.
 }
 _GBT_ALIASES = {"eta": "learning_rate", "lambda": "reg_lambda", "random_state": "seed"}
 

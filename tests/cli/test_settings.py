@@ -7,6 +7,7 @@ import typer
 from spark_imbal.cli.app import build_app
 from spark_imbal.cli.record import masked
 from spark_imbal.cli.settings import JOBS, Train, load
+from spark_imbal.selection.recipes import CLASSIFIERS, SAMPLERS, Task
 
 
 def test_no_released_flag_or_key_disappears():
@@ -30,3 +31,10 @@ def test_secrets_are_masked_by_name_and_inside_addresses():
         "url": "jdbc:db://ann:***@host/db?password=***&ssl=1",
         "sep": ";",
     }
+
+
+@pytest.mark.parametrize(("sampler", "method"), list(zip(SAMPLERS, [*CLASSIFIERS, "plain"])))
+def test_every_method_name_builds_its_stage(sampler, method):
+    job = Train(input="in", output="out", label="y", sampler=sampler, method=method)
+    stages = job.recipe().pipeline(Task("y", ["x"], seed=3)).getStages()
+    assert [(type(stage), stage.getSeed()) for stage in stages] == [(SAMPLERS[sampler], 3), (CLASSIFIERS[method], 3)]

@@ -18,6 +18,7 @@ from stages import FEATURES, SCHEMA, STAGES, mixed_rows
 
 import spark_imbal as si
 from spark_imbal.core.persistence import FORMAT_VERSION
+from spark_imbal.selection.recipes import CLASSIFIERS, SAMPLERS
 
 HERE = Path(__file__).parent
 
@@ -28,7 +29,7 @@ def surface():
     for name in set(si.__all__) - {"ImbalError", "Evaluation"}:
         for place, argument in enumerate(inspect.signature(getattr(si, name)).parameters.values()):
             found.add(f"{name}.{argument.name}" + ("" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"))
-    return found
+    return found | {f"method {name}" for name in SAMPLERS | CLASSIFIERS}
 
 
 def outputs(model, table):

@@ -30,11 +30,12 @@ def run(spark: SparkSession, job: Compare) -> None:
         )  # fmt: skip
     table = comparison.table
     ranking = {"metric": comparison.metric, "winner": comparison.winner, "recipes": table.to_dict("index")}
+    record = make_record(spark, job, task.inputCols or [], input=counts)
     with output.staged() as folder:
-        (folder / CONFIG).write_text(tomli_w.dumps(_train_config(job, comparison.config)))
+        (folder / CONFIG).write_text(tomli_w.dumps(_train_config(job, comparison.config or {})))
         write_results(
-            folder, comparison.evaluations[comparison.best], make_record(spark, job, task.inputCols, input=counts),
-            {"comparison": ranking}, title=f"Recipes for {job.label}", counts={"input": counts}, comparison=comparison,
+            folder, comparison.evaluations[comparison.best], record, {"comparison": ranking},
+            title=f"Recipes for {job.label}", counts={"input": counts}, comparison=comparison,
         )  # fmt: skip
 
     rows = [

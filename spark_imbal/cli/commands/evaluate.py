@@ -23,7 +23,7 @@ def run(spark: SparkSession, job: Evaluate) -> None:
             positiveLabel=job.positive, weightCol=job.weight_col, costs=job.costs(), beta=job.beta,
         )  # fmt: skip
     with output.staged() as folder:
-        record = make_record(spark, job, **counts)
+        record = make_record(spark, job, [], **counts)
         write_results(folder, evaluation, record, title=f"Evaluation of {job.label}", counts=counts)
     terminal.show_counts(counts)
     show_evaluation(evaluation, "Metrics")

@@ -1,6 +1,6 @@
 from typing import Any
 
-from pyspark.ml import Model
+from pyspark.ml import PipelineModel
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
@@ -26,7 +26,7 @@ def run(spark: SparkSession, job: Score) -> None:
     output = TableOutput(spark, job, [job.input, str(saved)])
     log.info("Loading %s", job.model)
     model = si.Pipeline.load(str(saved), trusted=job.trusted)
-    if not isinstance(model, Model):
+    if not isinstance(model, PipelineModel):
         raise ImbalError(f"{job.model} holds a pipeline that has not been fitted. Save what fit returns.")
     inputs, prediction = saved_inputs(saved), output_column(model, "prediction")
 

@@ -18,7 +18,7 @@ def run(spark: SparkSession, job: Train) -> None:
     output = FolderOutput(spark, job, [MODEL, *RESULTS], [job.input])
     with open_input(spark, job) as source:
         task, everything = describe_task(source, job)
-        pipeline = job.recipe().pipeline(task)
+        features, pipeline = task.inputCols or [], job.recipe().pipeline(task)
         if task.costs and not _heeds_costs(job):
             log.warning("The costs only measure this model. Add --tune cost or --minimum-risk to let them decide.")
         train, test = _split(source.df, job)
@@ -39,9 +39,9 @@ def run(spark: SparkSession, job: Train) -> None:
         )  # fmt: skip
         threshold = last_value(model, "threshold") if job.tune else None
         with output.staged() as folder:
-            save_model(model, folder, source.df, [*task.inputCols, *(job.cost_columns() if job.minimum_risk else [])])
+            save_model(model, folder, source.df, [*features, *(job.cost_columns() if job.minimum_risk else [])])
             write_results(
-                folder, evaluation, make_record(spark, job, task.inputCols, **counts), {"threshold": threshold},
+                folder, evaluation, make_record(spark, job, features, **counts), {"threshold": threshold},
                 title=f"{job.method} on {job.label}", counts=counts, importances=importances(model),
             )  # fmt: skip
     show_evaluation(evaluation, "Metrics on the test rows")
