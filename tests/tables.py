@@ -40,3 +40,9 @@ def rows(df):
 
 def values(df, name="id"):
     return [row[0] for row in df.select(name).collect()]
+
+
+def stored(spark, table, path):
+    """Through Parquet, because Spark would carry a large local table inside every plan."""
+    table.to_parquet(path, index=False)
+    return spark.read.parquet(str(path))

@@ -19,6 +19,7 @@ from pyspark.sql.utils import is_remote
 
 from spark_imbal.core.archive import Archive, unpacker
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.labels import Label
 from spark_imbal.core.params import Configured
 
 FORMAT_VERSION = 1
@@ -68,6 +69,16 @@ class FittedStage(Stage):
     def _fitted_by(cls, estimator: Stage, **state: Any) -> Any:
         model = cls(estimator._public_name(), state)._resetUid(estimator.uid)
         return model.setParams(**estimator._given(cls.settings))
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels, sorted, which is the order of ``probability``."""
+        return list(self._learned["classes"])
+
+    @property
+    def positiveLabel(self) -> Label | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+        return self._learned["positiveLabel"]
 
     def _public_name(self) -> str:
         return self._estimator
@@ -123,8 +134,8 @@ class _Reader(MLReader):  # type: ignore[type-arg]
         stage = _load(spark, str(path), trusted)
         fitted = getattr(self.expected, "_model_type", None) or self.expected
         if not isinstance(stage, (self.expected, fitted)):
-            found = stage._public_name() if isinstance(stage, Saveable) else type(stage).__name__
-            raise ImbalError(f"{path} holds a {found}, not a {self.expected.__name__}. Load it with {found}.load.")
+            found = stage._public_name() if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
+            raise ImbalError(f"{path} holds a {found}, not a {self.expected.__name__}. Use that class's load.")
         return stage
 
 

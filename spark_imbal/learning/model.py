@@ -11,7 +11,6 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_imbal.core.labels import Label
 from spark_imbal.core.params import OUTPUTS
 from spark_imbal.core.persistence import FittedStage
 from spark_imbal.core.schema import column, require_columns, require_free
@@ -26,16 +25,8 @@ class ClassifierModel(FittedStage, Model):
     """Adds ``probability``, ``rawPrediction``, ``prediction`` and, for two classes, ``score``."""
 
     settings = OUTPUTS
-
-    @property
-    def classes(self) -> list[Label]:
-        """The labels, sorted, which is the order of ``probability``."""
-        return list(self._learned["classes"])
-
-    @property
-    def positiveLabel(self) -> Label | None:
-        """The class whose probability is ``score``; None with more than two classes."""
-        return self._learned["positiveLabel"]
+    _decides = False
+    """Whether the one member's leaves make the decision, not the probabilities."""
 
     @property
     def featureNames(self) -> list[str]:
@@ -66,9 +57,6 @@ class ClassifierModel(FittedStage, Model):
         scored, result = self._spark_votes(dataset, inputs, positive)
         scratch = scored.columns[len(dataset.columns) :]
         return with_outputs(scored, result, classes, self.positiveLabel, names).drop(*scratch)
-
-    _decides = False
-    """Whether the one member's leaves make the decision, not the probabilities."""
 
     def _spark_votes(self, df: DataFrame, inputs: list[Column], positive: int | None) -> tuple[DataFrame, Column]:
         encoder, members, features = self._encoder, self._learned["members"], free_name(df, "encoded")

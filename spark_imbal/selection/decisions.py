@@ -7,7 +7,6 @@ from pyspark.ml import Estimator, Model
 from pyspark.sql import Column, DataFrame
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.labels import Label
 from spark_imbal.core.params import DECISIONS, LABEL_COL, NAME, POSITIVE, SEEDED, WEIGHTED, Rule, Setting, is_number
 from spark_imbal.core.persistence import FittedStage, Stage
 from spark_imbal.core.schema import is_vector_type
@@ -52,14 +51,6 @@ class HeldOutEstimator(Stage, Estimator):
 
 class HeldOutModel(FittedStage, Model):
     settings = DECISIONS
-
-    @property
-    def classes(self) -> list[Label]:
-        return list(self._learned["classes"])
-
-    @property
-    def positiveLabel(self) -> Label | None:
-        return self._learned["positiveLabel"]
 
     def _scores(self, df: DataFrame) -> list[Column]:
         name = self._learned["input"]

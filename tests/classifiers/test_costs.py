@@ -4,7 +4,7 @@ import pytest
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 from sklearn.utils.class_weight import compute_sample_weight
-from tables import blobs, names, public_set, rows, values
+from tables import blobs, names, public_set, rows, stored, values
 
 import spark_imbal as si
 
@@ -69,9 +69,11 @@ def test_histograms_summed_across_partitions_give_the_one_task_model(spark, monk
     assert rows(estimator.fit(df.repartition(2)).transform(df)) == expected
 
 
-def test_costs_save_at_least_30_percent_on_real_data(spark):
+def test_costs_save_at_least_30_percent_on_real_data(spark, tmp_path):
     table, features = public_set("satimage")
-    train, test = (spark.createDataFrame(table[(table.id % 2 == 0) == held]) for held in (False, True))
+    train, test = (
+        stored(spark, table[(table.id % 2 == 0) == held], tmp_path / f"{held}.parquet") for held in (False, True)
+    )
     shared = {"inputCols": features}
 
     def cost(*stages):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from compatibility.record import HERE, outputs, surface
+from pyspark import ml
 from stages import SCHEMA
 
 import spark_imbal as si
@@ -25,6 +26,6 @@ def test_saved_models_load_and_give_the_same_scores(spark, tmp_path, version):
         model = si.Pipeline.load(str(tmp_path / name))
         assert model.stages[0].positiveLabel == "fraud"
         assert outputs(model, table) == {column: pytest.approx(values) for column, values in columns.items()}, name
-    stages = {type(stage).__name__: stage for stage in si.Pipeline.load(str(tmp_path / "unfitted")).getStages()}
+    stages = {type(stage).__name__: stage for stage in ml.Pipeline.load(str(tmp_path / "unfitted")).getStages()}
     assert len(stages) == 23 and stages["RandomOverSampler"].getCounts() == {"fraud": 75}
     assert stages["MinimumRisk"].getCosts() == si.Costs(2, "amount")

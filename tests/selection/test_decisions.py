@@ -6,7 +6,7 @@ from pyspark.ml.feature import VectorAssembler
 from scipy.special import expit, logit
 from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
-from tables import blobs, names, public_set, values
+from tables import blobs, names, public_set, stored, values
 
 import spark_imbal as si
 
@@ -41,9 +41,9 @@ def test_a_constant_feature_is_calibrated_to_the_true_rate(spark):
 
 
 @pytest.mark.parametrize("smote", [True, False])
-def test_calibrated_scores_average_the_true_rate_on_real_data(spark, smote):
+def test_calibrated_scores_average_the_true_rate_on_real_data(spark, tmp_path, smote):
     table, features = public_set("satimage")
-    train, test = si.stratified_split(spark.createDataFrame(table), [1, 1])
+    train, test = si.stratified_split(stored(spark, table, tmp_path / "set.parquet"), [1, 1])
     stages = [si.SMOTE(inputCols=features)] * smote + [si.EasyEnsembleClassifier(inputCols=features, numEstimators=2)]
     found = (
         si.Pipeline(stages=[*stages, si.Calibrator()])
