@@ -114,7 +114,8 @@ def logistic_regression(bench: Bench, path: str) -> None:
 
 
 def roc_area(bench: Bench, path: str) -> float:
-    return BinaryClassificationEvaluator(rawPredictionCol="score", numBins=0).evaluate(bench.read(path))
+    df = bench.read(path)  # First, because an evaluator needs a running session.
+    return BinaryClassificationEvaluator(rawPredictionCol="score", numBins=0).evaluate(df)
 
 
 def sample_by(bench: Bench, path: str) -> None:

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from importlib.metadata import version
 
 import psutil
+from joblib.externals.loky import get_reusable_executor
 
 from benchmarks import neighbours, quality, scale, speed
 from benchmarks.data import FOLDER
@@ -56,6 +57,7 @@ def _measure(names: list[str], shrink: float, repeats: int, stamp: str) -> None:
         print(f"{name}: {time.perf_counter() - start:.0f} s in all{each}", flush=True)
     if "spark" in vars(bench):
         bench.spark.stop()
+    get_reusable_executor().shutdown()  # Its idle workers would hold this process for five minutes.
 
 
 def _supervise(process: multiprocessing.process.BaseProcess) -> None:
