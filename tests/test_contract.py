@@ -9,6 +9,7 @@ from stages import CLASSIFIERS, COSTS, SAMPLERS, SCHEMA, STAGES, mixed_rows
 from tables import rows
 
 import spark_imbal as si
+from spark_imbal.engine.naming import ENGINE_NAMES
 
 EVALUATOR = si.ImbalancedEvaluator(scoreCol="risk")
 CONFIGURED = [stage for stage in [*STAGES.values(), EVALUATOR] if not isinstance(stage, si.Pipeline)]
@@ -108,6 +109,17 @@ def test_splits_and_metrics_do_not_depend_on_partitioning(spark, table, tmp_path
     assert si.ImbalancedEvaluator.load(str(tmp_path / "evaluator")).evaluate(table) == metrics["averagePrecision"]
 
 
+@pytest.mark.parametrize("stage", [*SAMPLERS[1:4], SAMPLERS[7], CLASSIFIERS[5]], ids=lambda stage: type(stage).__name__)
+def test_column_names_do_not_change_the_result(table, stage):
+    spare = [*ENGINE_NAMES[1:], "IMBAL_0", "imbal_hash", "imbal_input0", "null", "a*", "${x}", ""]
+    wide = table.select("*", *[F.lit(1).alias(f"spare{index}") for index in range(len(spare))])
+    odd = wide.toDF("select", "a.b", "x `1`", "asks", "Stadt ü", "amount", "risk", "label", *spare)
+    inputs = {stage.inputCols: odd.columns[1:5]} if stage.hasParam("inputCols") else {}
+    plain, found = fitted(stage, wide).transform(wide), fitted(stage.copy(inputs), odd).transform(odd)
+    assert found.columns[: len(odd.columns)] == odd.columns
+    assert rows(found.toDF(*plain.columns)) == rows(plain)
+
+
 def test_vectors_work_as_features(spark, table):
     from pyspark.ml.linalg import Vectors
 
@@ -118,6 +130,6 @@ def test_vectors_work_as_features(spark, table):
         ],
         ["features", "label"],
     )
-    model = si.Pipeline(stages=[si.SMOTE(), si.CostSensitiveTreeClassifier(maxDepth=2)]).fit(packed)
+    model = si.Pipeline(stages=[si.BorderlineSMOTE(variant=2), si.CostSensitiveTreeClassifier(maxDepth=2)]).fit(packed)
     assert isinstance(model, Transformer) and not isinstance(model, Estimator)
     assert si.evaluate(model.transform(packed), scoreCol="probability").metrics["areaUnderROC"] > 0.75

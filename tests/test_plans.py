@@ -5,11 +5,13 @@ import re
 import numpy as np
 import pytest
 from pyspark.sql import functions as F
-from tables import blobs, names
+from tables import blobs, names, rows, stored
 
 import spark_imbal as si
-from spark_imbal.engine.blocks import SparkBlocks
+from spark_imbal.engine import frames
+from spark_imbal.engine.blocks import SparkBlocks, viewed
 from spark_imbal.engine.frames import BLOB, blob
+from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.hashing import mix, partition_tickets
 
 FEATURES = {"inputCols": names()}
@@ -49,6 +51,35 @@ def test_samplers(watched, sampler, eager_scans, lazy_scans, lazy_shuffles):
     assert scans.value == eager_scans + lazy_scans
 
 
+def most_conditions(df):
+    """The most conditions that the optimiser holds while it passes one projection."""
+    nodes, most = [df._jdf.queryExecution().optimizedPlan()], 0
+    for node in nodes:
+        nodes += [node.children().apply(index) for index in range(node.children().size())]
+        most = max(most, node.validConstraints().size())
+    return most
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda df: si.stratified_split(si.stratified_split(df, [3, 1])[0], [3, 1])[0],
+        si.RandomUnderSampler().transform,
+        si.RandomOverSampler(syntheticCol="added").transform,
+        si.BorderlineSMOTE(inputCols=names(12), variant=2).transform,
+        si.EditedNearestNeighbours(inputCols=names(12)).transform,
+    ],
+    ids=["splits", "under", "over", "borderline", "enn"],
+)
+def test_planning_does_not_double_with_each_column(spark, tmp_path, operation):
+    """Twelve columns would give 4,096 conditions, and thirty would exhaust the driver."""
+    table = blobs(features=12)
+    df = stored(spark, table.iloc[[*range(len(table)), 0]], tmp_path / "wide.parquet")
+    assert most_conditions(operation(df.dropna())) < 500
+    result = operation(df)
+    assert most_conditions(result.toDF(*[f"new_{name}" for name in result.columns])) < 500
+
+
 def test_training_and_evaluating(watched):
     df, scans = watched
     scored = si.EasyEnsembleClassifier(**FEATURES, learner="tree").fit(df).transform(df)
@@ -74,6 +105,23 @@ def test_states_of_many_partitions_are_summed_in_stages(spark):
     )
     blocks = SparkBlocks(source)
     assert blocks.total(np.sum) == blocks.total(np.sum) == 4950
+
+
+def test_scores_in_many_partitions_come_to_the_driver_as_few_states(spark, monkeypatch):
+    monkeypatch.setattr(frames, "DRIVER_ROWS", 10)
+    monkeypatch.setattr("spark_imbal.engine.blocks._VIEWED_ROWS_IN_TASK", 50)
+    blocks = viewed(spark.range(0, 100, numPartitions=40), frames.as_block, 100)
+    assert blocks.total(lambda block: (block["id"].sum(), 1)) == (4950, 2)
+
+
+def test_packed_columns_arrive_as_they_were(spark):
+    values = ["1.5d", "null", "double('nan')", "double('-inf')"]
+    doubles = [f"array({', '.join(values)})[int((id + {shift}) % 4)] as `d {shift}`" for shift in range(4)]
+    longs = [f"nullif({2**62}L + id, {2**62 + shift}L) as l{shift}" for shift in range(4)]
+    df = spark.range(7).selectExpr(*doubles[:2], "string(id) as text", *longs, *doubles[2:])
+    sent, read = packed(df)
+    back = sent.mapInArrow(lambda batches: (part for rows in read(batches) for part in rows.to_batches()), df.schema)
+    assert len(sent.columns) == 3 and rows(back) == rows(df)
 
 
 def test_our_hashes_are_sparks(spark):

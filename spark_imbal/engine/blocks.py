@@ -11,14 +11,16 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
 from spark_imbal.engine import frames
-from spark_imbal.engine.exchange import Batches, each_chunk, exchange
-from spark_imbal.engine.frames import BLOB, blob, chunks, collect_blobs, local_frame, unblob
+from spark_imbal.engine.exchange import Batches, exchange, exchange_rows, partitions_for
+from spark_imbal.engine.frames import BLOB, blob, collect_blobs, local_frame, unblob
+from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, add_all, join
 
 Step = Callable[[DataFrame], DataFrame]
 
 _FAN_IN = 16
 _DEEPEST_CHAIN = 5
+_VIEWED_ROWS_IN_TASK = 1_000_000
 
 
 def _mapped(change: Callable[[Block], Block]) -> Step:
@@ -32,11 +34,12 @@ class SparkBlocks:
     So a full chain is folded by replaying its latest steps as one; over 25 updates, each is replayed once at most.
     """
 
-    def __init__(self, frame: DataFrame, read: Callable[[Batches], Iterable[Block]] = unblob) -> None:
-        self.frame, self._read = frame, read
+    def __init__(
+        self, frame: DataFrame, read: Callable[[Batches], Iterable[Block]] = unblob, partitions: int = 0
+    ) -> None:
+        self.frame, self._read, self._partitions = frame, read, partitions
         self._chain: list[tuple[DataFrame, list[Step]]] = []
         self._stale: list[DataFrame] = []
-        self._partitions = 0
 
     def __enter__(self) -> "SparkBlocks":
         self._push(self.frame, [])
@@ -49,7 +52,7 @@ class SparkBlocks:
     def total(self, measure: Callable[[Block], Any]) -> Any:
         read, partitions = self._read, self._partitions
         states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
-        # The first total finds the number of partitions, so it should be a small one.
+        # Unless the number of partitions was given, the first total finds it, and so should be a small one.
         while partitions > _FAN_IN:
             partitions = math.ceil(partitions / _FAN_IN)
             states = _summed(states, partitions)
@@ -103,11 +106,17 @@ def _summed(states: DataFrame, tasks: int) -> DataFrame:
     return exchange(states, send, tasks, lambda _, parts: [blob(add_all(parts))])
 
 
+def streamed(frame: DataFrame, prepare: Callable[[pa.Table], Block], tasks: int) -> SparkBlocks:
+    """Blocks that each pass reads afresh, in at most ``tasks`` tasks: each returns a state, however few its rows."""
+    sent, read = packed(frame)
+    return SparkBlocks(sent.coalesce(tasks), lambda batches: map(prepare, read(batches)), tasks)
+
+
 def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) -> Blocks:
-    """Read-only blocks of a few numbers a row: on the driver while they are few, else read afresh by each pass."""
+    """Read-only blocks of a few cached numbers a row, on the driver while they are few."""
     if rows <= frames.DRIVER_ROWS:
         return LocalBlocks([prepare(frames.collect(frame))])
-    return SparkBlocks(frame, lambda batches: map(prepare, chunks(batches)))
+    return streamed(frame, prepare, partitions_for(rows / _VIEWED_ROWS_IN_TASK))
 
 
 def solve(
@@ -115,10 +124,12 @@ def solve(
 ) -> Any:
     """Run an algorithm on the frame's rows. In one task it saves a Spark job for each pass, with the same result."""
     if in_one_task:
-        send = each_chunk(lambda chunk: [(0, prepare(chunk))])
-        return collect_blobs(exchange(frame, send, 1, lambda _, parts: [blob(algorithm(LocalBlocks(parts)))]))[0]
-    prepared = frame.mapInArrow(lambda batches: (blob(prepare(chunk)) for chunk in chunks(batches)), BLOB)
-    with SparkBlocks(prepared) as blocks:
+        result = exchange_rows(
+            frame, lambda chunk: [(0, prepare(chunk))], 1, lambda _, parts: [blob(algorithm(LocalBlocks(parts)))]
+        )
+        return collect_blobs(result)[0]
+    sent, read = packed(frame)
+    with SparkBlocks(sent.mapInArrow(lambda batches: (blob(prepare(rows)) for rows in read(batches)), BLOB)) as blocks:
         return algorithm(blocks)
 
 

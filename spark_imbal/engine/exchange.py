@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_imbal.engine.frames import BLOB, blob, chunks, unblob
+from spark_imbal.engine.frames import BLOB, blob, unblob
+from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.hashing import partition_tickets
 
 MAX_PARTITIONS = 20_000
@@ -43,9 +44,17 @@ def exchange(
         for task, pairs in groupby(parcels, key=lambda pair: pair[0]):
             yield from receive(task, [parcel for _, parcel in pairs])
 
-    packed = frame.mapInArrow(pack, f"ticket int, task int, {BLOB}")
-    return packed.repartition(partitions, "ticket").sortWithinPartitions("task").mapInArrow(unpack, schema)
+    parcels = frame.mapInArrow(pack, f"ticket int, task int, {BLOB}")
+    return parcels.repartition(partitions, "ticket").sortWithinPartitions("task").mapInArrow(unpack, schema)
 
 
-def each_chunk(send: Callable[[pa.Table], Iterable[tuple[int, Any]]]) -> Callable[[Batches], Iterator[tuple[int, Any]]]:
-    return lambda batches: (parcel for table in chunks(batches) for parcel in send(table))
+def exchange_rows(
+    frame: DataFrame,
+    send: Callable[[pa.Table], Iterable[tuple[int, Any]]],
+    partitions: int,
+    receive: Callable[[int, list[Any]], Batches],
+    schema: T.StructType | str = BLOB,
+) -> DataFrame:
+    """``exchange``, where ``send`` takes one chunk of the frame's rows at a time."""
+    sent, read = packed(frame)
+    return exchange(sent, lambda batches: chain.from_iterable(map(send, read(batches))), partitions, receive, schema)

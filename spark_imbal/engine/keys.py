@@ -14,11 +14,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_imbal.core.schema import require_columns
+from spark_imbal.core.schema import quoted, require_columns
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import SparkBlocks
-from spark_imbal.engine.exchange import each_chunk, exchange, partitions_for
+from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import as_block, blob, by_group, collect, local_frame, replicate
+from spark_imbal.engine.naming import picked
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, join, take
 from spark_imbal.kernels.cuts import key_cuts
@@ -60,7 +61,7 @@ class Keyed:
         rates = np.minimum(wanted / counts, 1)[self.table.class_of]
         # Salted again, so that the sample says nothing about the rows that a draw takes.
         taken = f"shiftrightunsigned(xxhash64(key, -1L), 11) < {by_group((rates * POSITIONS).tolist())}"
-        sample = collect(self.frame.where(taken).selectExpr(*columns, "grp", "key")).sort_by("key")
+        sample = collect(picked(self.frame.where(taken), columns, "grp", "key")).sort_by("key")
         return sample, 1 / rates[sample["grp"].to_numpy()]
 
 
@@ -69,15 +70,26 @@ def keyed(table: Table, seed: int, purpose: str, id_name: str | None = None) -> 
     # With the row count in the salt, a draw from the result of a draw is independent of it.
     salt = salt_of(seed, purpose, table.rows)
     labelled = table.frame.where("grp is not null") if table.invalid_rows else table.frame
-    choices = _identities(table, id_name)
+    # A hash's lowest bits are its group, so that the census sends one column and not two.
+    choices, mask = _identities(table, id_name), 2 ** (len(table.sizes) - 1).bit_length() - 1
     for names in choices:
-        hashed = labelled.selectExpr("*", f"xxhash64({', '.join([f'{salt}L', 'grp', *names])}) as key")
-        with _census(hashed.selectExpr("grp as group", "key"), table.rows) as census:
+        hashed = labelled.selectExpr(
+            "*", f"{_hash_of([f'{salt}L', 'grp', *map(quoted, names)])} & {~mask}L | grp as key"
+        )
+        with _census(hashed.select("key"), table.rows, mask) as census:
             repeated, most = census.total(lambda block: (int((block["copies"] > 1).sum()), [block["copies"].max()]))
             if not repeated or names is choices[-1]:
                 frame = _told_apart(hashed, table.rows, census, repeated, int(max(most))) if repeated else hashed
                 yield Keyed(table, frame, census, salt)
                 return
+
+
+def _hash_of(parts: list[str]) -> str:
+    """The hash is made to look non-deterministic, so that Spark neither copies it into filters nor reasons about it.
+
+    As a known condition on many columns, it would grow as ``naming`` describes when a caller renamed the result.
+    """
+    return f"if(spark_partition_id() < 0, 0L, xxhash64({', '.join(parts)}))"
 
 
 def _identities(table: Table, id_name: str | None) -> list[list[str]]:
@@ -100,20 +112,21 @@ def _is_hashable(kind: T.DataType) -> bool:
 
 
 @contextmanager
-def _census(hashes: DataFrame, rows: int) -> Iterator[Blocks]:
+def _census(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
+    def numbered(block: Block) -> Iterator[Block]:
+        counted = _counted(block)
+        return _numbered_in_parts(counted | {"group": (counted["key"] & mask).astype(np.int32)})
+
     if rows <= frames.DRIVER_ROWS:
-        yield LocalBlocks(_numbered_in_parts(_counted(as_block(collect(hashes)))))
+        yield LocalBlocks(numbered(as_block(collect(hashes))))
         return
     tasks = partitions_for(rows / _CENSUS_ROWS_IN_TASK)
 
     def send(chunk: pa.Table) -> Iterator[tuple[int, Block]]:
         counted = _counted(as_block(chunk))
-        return ((task, take(counted, members)) for task, members in by_value(counted["key"] % tasks))
+        return ((task, take(counted, members)) for task, members in by_value((counted["key"] >> 32) % tasks))
 
-    def receive(_: int, parcels: list[Block]) -> Iterator[pa.RecordBatch]:
-        return map(blob, _numbered_in_parts(_counted(join(parcels))))
-
-    with SparkBlocks(exchange(hashes, each_chunk(send), tasks, receive)) as census:
+    with SparkBlocks(exchange_rows(hashes, send, tasks, lambda _, parts: map(blob, numbered(join(parts))))) as census:
         yield census
 
 
@@ -121,12 +134,11 @@ def _counted(block: Block) -> Block:
     """One entry for each distinct hash, with the number of its copies."""
     ordered = np.sort(block["key"])
     copies = block.get("copies", np.ones(len(ordered), dtype=np.int32))
-    if (ordered[1:] != ordered[:-1]).all():
+    starts = np.append(True, ordered[1:] != ordered[:-1])
+    if starts.all():
         return block | {"copies": copies}
-    order = np.lexsort((block["group"], block["key"]))
-    keys, groups = block["key"][order], block["group"][order]
-    starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]) | (groups[1:] != groups[:-1])))
-    return {"group": groups[starts], "key": keys[starts], "copies": np.add.reduceat(copies[order].astype(int), starts)}
+    copies = np.add.reduceat(copies[np.argsort(block["key"])].astype(np.int64), np.flatnonzero(starts))
+    return {"key": ordered[starts], "copies": copies}
 
 
 def _numbered(counted: Block, first: int) -> Block:
@@ -153,7 +165,7 @@ def _told_apart(hashed: DataFrame, rows: int, census: Blocks, repeated: int, mos
         return _with_copy_numbers(hashed, rows, most)
     keys = np.concatenate(census.total(lambda block: [block["key"][block["copies"] > 1]]))
     shared = F.broadcast(local_frame(hashed.sparkSession, pa.table({"key": keys}), "key long"))
-    single, copied = (hashed.join(shared, "key", how).selectExpr(*hashed.columns) for how in ("anti", "semi"))
+    single, copied = (picked(hashed.join(shared, "key", how), hashed.columns) for how in ("anti", "semi"))
     return single.union(_with_copy_numbers(copied, min(repeated * most, rows), most))
 
 
@@ -162,9 +174,10 @@ def _with_copy_numbers(hashed: DataFrame, size: int, most: int) -> DataFrame:
     parts = []
     for field in hashed.schema.fields[:-2]:
         atomic = isinstance(field.dataType, T.AtomicType) and _is_hashable(field.dataType)
-        parts += [f"isnull({field.name})" if atomic else f"to_json(struct({field.name}))"]
-        parts += [field.name] * _is_hashable(field.dataType)
-    rows = hashed.selectExpr("*", f"xxhash64({', '.join(parts)}) as content")
+        name = quoted(field.name)
+        parts += [f"isnull({name})" if atomic else f"to_json(named_struct('value', {name}))"]
+        parts += [name] * _is_hashable(field.dataType)
+    rows = hashed.selectExpr("*", f"{_hash_of(parts)} as content")
     in_order = "over (partition by grp, key order by content)"
     if most <= MAX_NUMBERED_COPIES:
         # Once this is cached, Spark would keep its default 200 partitions, each a Python task in every later pass.
@@ -175,4 +188,4 @@ def _with_copy_numbers(hashed: DataFrame, size: int, most: int) -> DataFrame:
         counts = rows.groupBy(same).count().selectExpr("*", f"sum(count) {in_order} - count as first")
         rows = replicate(rows.dropDuplicates(same).join(counts, same), "count", most)
         rows = rows.withColumn("copy", F.expr("first + copy"))
-    return rows.selectExpr(*hashed.columns[:-1], "if(copy = 0, key, xxhash64(key, copy)) as key")
+    return picked(rows, hashed.columns[:-1], "if(copy = 0, key, xxhash64(key, copy)) as key")

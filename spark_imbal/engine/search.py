@@ -1,9 +1,7 @@
 """One neighbour search, for any query rows against any reference rows. Callers never know whether it was exact."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +9,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.engine.blocks import Marks, marks
-from spark_imbal.engine.exchange import each_chunk, exchange, partitions_for
+from spark_imbal.engine.blocks import Marks, marks, streamed
+from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import BLOB, among, blob
 from spark_imbal.engine.keys import Keyed
-from spark_imbal.kernels import arrays, cells
-from spark_imbal.kernels.blocks import Block, by_value
-from spark_imbal.kernels.knn import Points, nearest_others
+from spark_imbal.engine.naming import picked
+from spark_imbal.engine.routing import Found, Plan, Question, Router
+from spark_imbal.kernels import cells
+from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value
+from spark_imbal.kernels.closest import MAX_CENTRES, Probe
 from spark_imbal.kernels.space import Space
 
-CHEAP_PAIRS = 2.5e9
+CHEAP_PAIRS = 1e9
 CHEAP_REFERENCES = 20_000
 """With no more pairs, or no more references, than these, "auto" searches exactly."""
 
@@ -30,45 +30,16 @@ MAX_EXACT_VALUES = 2**26
 _VALUES_IN_TASK = 2**23
 _PAIRS_IN_TASK = 3e8
 _NEW_VALUES_IN_TASK = 2**23
-
-
-@dataclass(frozen=True)
-class Question:
-    """Rows of the ``asking`` groups look for neighbours among rows of the ``answering`` groups."""
-
-    asking: Sequence[int]
-    answering: Sequence[int]
-    yields: int = 0
-    """The rows that will be made from the answer, which decides how widely the work is spread."""
-
-
-@dataclass(frozen=True)
-class Found:
-    """One task's answer. ``queries`` and ``neighbours`` are rows of ``table``, nearest first; -1 is no row."""
-
-    question: Question
-    table: pa.Table
-    keys: np.ndarray
-    groups: np.ndarray
-    classes: np.ndarray
-    queries: np.ndarray
-    neighbours: np.ndarray
-    distances: np.ndarray
-
-    @property
-    def rivals(self) -> np.ndarray:
-        """Which neighbours belong to another class than the query."""
-        return (self.classes[self.neighbours] != self.classes[self.queries, None]) & (self.neighbours >= 0)
-
-    def marked(self, where: np.ndarray | slice = slice(None), **values: np.ndarray) -> Block:
-        block = {"group": self.groups[self.queries], "key": self.keys[self.queries], **values}
-        return {name: column[where] for name, column in block.items()}
+_STREAMED_NEIGHBOURS = 2**18
+"""Queries times k up to which a search is streamed. Each of its tasks returns that many."""
+_FEWEST_STREAMS = 16
 
 
 class Search:
     def __init__(self, rows: Keyed, standardise: bool, mode: str, cell_size: int) -> None:
         self.rows, self.table, self.mode, self.cell_size = rows, rows.table, mode, cell_size
         self._sample, self._weights = rows.sample(self.table.features.columns)
+        self._width = max(self.table.features.stored, 8)
         self._sample_groups = self._sample["grp"].to_numpy()
         classes = self.table.class_of[self._sample_groups]
         self.space = Space.fit(self.table.features, self._sample, classes, self._weights, standardise)
@@ -89,9 +60,53 @@ class Search:
         notes_per_row: int = 1,
     ) -> AbstractContextManager[Marks]:
         """Search, and keep the few numbers that ``note`` takes from each answer."""
-        narrow = (frame or self.rows.frame).selectExpr(*self.table.features.columns, "grp", "key")
+        narrow = picked(frame or self.rows.frame, self.table.features.columns, "grp", "key")
+        if frame is None and not farthest and self._has_few_queries(questions, k):
+            return nullcontext(Marks(LocalBlocks([note(self._streamed(narrow, questions[0], k))]), narrow))
         notes = self.run(narrow, questions, k, lambda found: [blob(note(found))], BLOB, farthest)
         return marks(notes, notes_per_row * sum(int(self.table.sizes[question.asking].sum()) for question in questions))
+
+    def _has_few_queries(self, questions: list[Question], k: int) -> bool:
+        """Whether they are far fewer than the references, and the sample on the driver already holds them all."""
+        if len(questions) != 1:
+            return False
+        queries, references = self._sizes(questions[0])
+        in_sample = np.isin(self._sample_groups, questions[0].asking).sum()
+        return in_sample == queries and queries * k <= _STREAMED_NEIGHBOURS and 4 * queries <= references
+
+    def _streamed(self, frame: DataFrame, question: Question, k: int) -> Found:
+        """Every partition answers every query, so the table is not shuffled."""
+        space, class_of, penalty_class = self.space, self.table.class_of, self._smallest_class(question)
+
+        def read(rows: pa.Table) -> Block:
+            groups = rows["grp"].to_numpy()
+            points = space.points(rows, class_of[groups], penalty_class)
+            return {"references": points, "keys": rows["key"].to_numpy(), "groups": groups}
+
+        asking = self._sample.filter(np.isin(self._sample_groups, question.asking))
+        (points, keys, groups), (queries, references) = read(asking).values(), self._sizes(question)
+        centres, answers = None, self._weights * np.isin(self._sample_groups, question.answering)
+        if not self._is_exact(question, k):
+            order = cells.fair_order(self._sample["key"].to_numpy(), answers)[: np.count_nonzero(answers)]
+            outline = cells.sketch(read(self._sample.take(order))["references"])
+            centres = cells.find_centres(outline, min(int(references // self.cell_size), MAX_CENTRES), k + 1)
+        log.info("Searching for neighbours %s", "exactly" if centres is None else "within cells")
+        probe = Probe(points, keys, k, centres)
+        work = max(queries * references * probe.share / _PAIRS_IN_TASK, references * self._width / _VALUES_IN_TASK)
+        blocks = streamed(
+            frame.where(among("grp", question.answering)), read, partitions_for(max(work, _FEWEST_STREAMS))
+        )
+        best = blocks.total(lambda block: probe.closest(**block))
+        places = np.where(np.isfinite(best.squares), len(keys) + np.arange(best.keys.size).reshape(-1, k), -1)
+        all_keys, all_groups = np.append(keys, best.keys), np.append(groups, best.groups)
+        answer = np.arange(len(keys)), places, np.sqrt(best.squares)
+        return Found(asking, all_keys, all_groups, class_of[all_groups], *answer)
+
+    def _sizes(self, question: Question) -> tuple[float, float]:
+        return float(self.table.sizes[question.asking].sum()), float(self.table.sizes[question.answering].sum())
+
+    def _smallest_class(self, question: Question) -> int:
+        return int(self.table.class_of[min(question.asking, key=lambda group: self.table.sizes[group])])
 
     def run(
         self,
@@ -104,7 +119,7 @@ class Search:
     ) -> DataFrame:
         """``work`` on every answer. Where ``frame`` has a ``times`` column, rows with none do not ask."""
         plans = [self._plan(question, k, farthest) for question in questions]
-        router = _Router(self.space, self.table.class_of, plans, k, farthest)
+        router = Router(self.space, self.table.class_of, plans, k, farthest)
         approximate = sum(plan.cell_size is not None or plan.region.rim is not None for plan in plans)
         log.info("Searching for neighbours %s", "within cells" if approximate else "exactly")
         involved = {group for question in questions for group in (*question.asking, *question.answering)}
@@ -116,19 +131,21 @@ class Search:
             found = router.answer(task, parcels)
             return work(found) if found else []
 
-        return exchange(frame, each_chunk(router.send), partitions, receive, schema)
+        return exchange_rows(frame, router.send, partitions, receive, schema)
 
-    def _plan(self, question: Question, k: int, farthest: bool) -> "_Plan":
-        sizes, width = self.table.sizes, max(self.table.features.stored, 8)
-        queries, references = (float(sizes[groups].sum()) for groups in (question.asking, question.answering))
-        fits = references * width <= MAX_EXACT_VALUES
+    def _is_exact(self, question: Question, k: int) -> bool:
+        queries, references = self._sizes(question)
+        fits = references * self._width <= MAX_EXACT_VALUES
         if self.mode == "exact" and not fits:
             raise ImbalError(
-                f"An exact search among {references:,.0f} rows of {width:,} values passes the limit of"
+                f"An exact search among {references:,.0f} rows of {self._width:,} values passes the limit of"
                 f" {MAX_EXACT_VALUES:,} values in one task. Set knn='approximate' or 'auto'."
             )
         cheap = fits and (queries * references <= CHEAP_PAIRS or references <= CHEAP_REFERENCES)
-        exact = self.mode == "exact" or references <= max(self.cell_size, 2 * k + 2) or self.mode == "auto" and cheap
+        return self.mode == "exact" or references <= max(self.cell_size, 2 * k + 2) or self.mode == "auto" and cheap
+
+    def _plan(self, question: Question, k: int, farthest: bool) -> Plan:
+        (queries, references), width, exact = self._sizes(question), self._width, self._is_exact(question, k)
         searched = references if exact else min(references, 2 * self.cell_size)
         held = queries + references * (1 if exact else 2)
         work = max(
@@ -140,15 +157,15 @@ class Search:
         copies = max(queries * width / _VALUES_IN_TASK, min(work, queries * searched / (500 * references) + 1))
         copies = max(copies, question.yields * width / _NEW_VALUES_IN_TASK)
         share = queries / partitions_for(copies)
-        smallest = int(self.table.class_of[min(question.asking, key=lambda group: sizes[group])])
+        smallest = self._smallest_class(question)
         if exact:
-            return _Plan(question, cells.whole_region(queries, share), smallest, None, min(work, copies))
-        return _Plan(question, self._cells(question, k, smallest, share, farthest), smallest, self.cell_size, work)
+            return Plan(question, cells.whole_region(queries, share), smallest, None, min(work, copies))
+        return Plan(question, self._cells(question, k, smallest, share, farthest), smallest, self.cell_size, work)
 
     def _cells(self, question: Question, k: int, penalty_class: int, share: float, farthest: bool) -> cells.Region:
         sides = [np.isin(self._sample_groups, groups) for groups in (question.asking, question.answering)]
-        totals = [self.table.sizes[groups].sum() for groups in (question.asking, question.answering)]
-        rows_in_task = max(4 * _VALUES_IN_TASK / max(self.table.features.stored, 8), 4 * self.cell_size, 8 * (k + 1))
+        totals = self._sizes(question)
+        rows_in_task = max(4 * _VALUES_IN_TASK / self._width, 4 * self.cell_size, 8 * (k + 1))
         if sides[1].sum() < 2 * (k + 1):
             region = cells.whole_region(totals[0], share)
             region.splits = cells.tasks_for(totals[1], rows_in_task)
@@ -160,64 +177,3 @@ class Search:
         if farthest:
             return cells.rim_region(outline, keys, answers, max(self.cell_size, k), totals[0], share)
         return cells.cell_region(outline, keys, asks, answers, k, self.cell_size, rows_in_task, share)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    question: Question
-    region: cells.Region
-    penalty_class: int
-    cell_size: int | None
-    work: float
-
-
-class _Router:
-    """The part of a search that runs on the executors."""
-
-    def __init__(self, space: Space, class_of: np.ndarray, plans: list[_Plan], k: int, farthest: bool) -> None:
-        self.space, self.class_of, self.plans, self.k, self.farthest = space, class_of, plans, k, farthest
-        self.first_tasks = np.cumsum([0] + [plan.region.tasks for plan in plans])
-        self.plans_of = defaultdict(list)
-        for index, plan in enumerate(plans):
-            for group in {*plan.question.asking, *plan.question.answering}:
-                self.plans_of[group].append(index)
-
-    def _points(self, table: pa.Table, plan: _Plan) -> Points:
-        return self.space.points(table, self.class_of[table["grp"].to_numpy()], plan.penalty_class)
-
-    def send(self, chunk: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-        members = defaultdict(list)
-        for group, rows in by_value(chunk["grp"].to_numpy()):
-            for index in self.plans_of[group]:
-                members[index].append(rows)
-        for index, parts in members.items():
-            plan, rows = self.plans[index], np.concatenate(parts)
-            table = chunk if len(rows) == len(chunk) else chunk.take(rows)
-            groups = table["grp"].to_numpy()
-            asks, answers = np.isin(groups, plan.question.asking), np.isin(groups, plan.question.answering)
-            if "times" in table.column_names:
-                asks &= table["times"].to_numpy() > 0
-            outline = cells.sketch(self._points(table, plan)) if plan.region.needs_outline else None
-            row, task, asked = plan.region.deal(outline, table["key"].to_numpy(), asks, answers)
-            for number, pairs in by_value(task):
-                parcel = table.take(row[pairs]).append_column("asks", pa.array(asked[pairs]))
-                yield int(self.first_tasks[index]) + number, parcel
-
-    def answer(self, task: int, parcels: list[pa.Table]) -> Found | None:
-        plan = self.plans[np.searchsorted(self.first_tasks, task, side="right") - 1]
-        # In key order, so that tied distances go to the same row whatever order the parcels came in.
-        table = pa.concat_tables(parcels).sort_by("key").combine_chunks()
-        parcels.clear()
-        keys, groups = table["key"].to_numpy(), table["grp"].to_numpy()
-        queries = np.flatnonzero(arrays.flags(table["asks"]))
-        references = np.flatnonzero(np.isin(groups, plan.question.answering))
-        if not len(queries):
-            return None
-        points = self._points(table, plan)
-        sides = points[queries], keys[queries], points[references], keys[references]
-        if self.farthest or plan.cell_size is None:
-            found, squares = nearest_others(*sides, self.k, self.farthest)
-        else:
-            found, squares = cells.search_cell(*sides, self.k, plan.cell_size)
-        neighbours = np.append(references, -1)[found]
-        return Found(plan.question, table, keys, groups, self.class_of[groups], queries, neighbours, np.sqrt(squares))

@@ -9,19 +9,24 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_imbal.core.schema import quoted
 from spark_imbal.engine.frames import CHUNK_BYTES
-from spark_imbal.engine.search import Found, Question, Search
+from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.routing import Found, Question
+from spark_imbal.engine.search import Search
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.hashing import mix, uniform
 from spark_imbal.kernels.interpolation import makers
 from spark_imbal.kernels.space import Features
 
+_RIVAL = f"{PREFIX}rival"
+
 
 def synthesise(search: Search, parents: DataFrame, added: np.ndarray, k: int, id_name: str | None) -> DataFrame:
     """``times`` new rows from each row of ``parents``, which make ``added[g]`` for each group g.
 
-    With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` has the
-    ``rival_`` columns of a row of another class, that row is one more partner, which is approached only half way.
+    With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` comes
+    from ``with_rivals``, the row of another class is one more partner, which is approached only half way.
     """
     table = search.table
     key = table.names[id_name] if id_name else None
@@ -43,9 +48,8 @@ def with_rivals(search: Search, parents: DataFrame, id_name: str | None) -> Data
     names = table.features.columns + table.inner([id_name] if id_name else [])
     wanted = parents.where(F.col("rival").isNotNull()).selectExpr("rival as key")
     rivals = search.rows.frame.join(wanted, "key", "semi")
-    return parents.join(
-        rivals.selectExpr("key as rival", *[f"{name} as rival_{name}" for name in names]), "rival", "left"
-    )
+    packed = rivals.selectExpr("key as rival", f"struct({', '.join(map(quoted, names))}) as {_RIVAL}")
+    return parents.join(packed, "rival", "left")
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,9 @@ class _Synthesis:
         table, seeds, choices = found.table, found.queries, found.neighbours
         ends = self.features.columns + ([self.id_name] if self.id_name else [])
         partners, k = table.select(ends), choices.shape[1]
-        if "rival" in table.column_names:
-            rivals = table.select([f"rival_{name}" for name in ends]).take(seeds)
-            partners = pa.table(
-                {name: pa.chunked_array(partners[name].chunks + rivals[f"rival_{name}"].chunks) for name in ends}
-            )
+        if _RIVAL in table.column_names:
+            rivals = zip(ends, table[_RIVAL].take(seeds).flatten())
+            partners = pa.table({name: pa.chunked_array(partners[name].chunks + more.chunks) for name, more in rivals})
             choices = np.column_stack([choices, len(table) + np.arange(len(seeds))])
         make = makers(self.features, partners, seeds, found.neighbours)
         copied = {name: arrays.whole(table[name]) for name in self.names if name not in make}

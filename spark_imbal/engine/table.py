@@ -20,6 +20,7 @@ from spark_imbal.core.schema import (
     vector_parts,
 )
 from spark_imbal.engine.frames import literal, local_frame
+from spark_imbal.engine.naming import PREFIX, inner_names, picked, renamed
 from spark_imbal.kernels.quotas import shares
 from spark_imbal.kernels.space import Features
 
@@ -31,9 +32,9 @@ _GROUPS_IN_LOOKUP = 256
 
 
 class Table:
-    """``frame`` has the columns c0, c1, ... and ``grp``, which numbers the groups and is null without a label.
+    """``frame`` has the user's ``columns``, and ``grp``, which numbers the groups and is null without a label.
 
-    A group is one class within one stratum. Plain names keep users' dots and backticks out of SQL and Arrow.
+    A group is one class within one stratum. ``names`` maps the user's column names to those in ``frame``.
     """
 
     def __init__(
@@ -47,7 +48,8 @@ class Table:
     ) -> None:
         self.source, self.label, self.keeps_invalid = df, label, invalid == "keep"
         self.labels = label_value(df, label)
-        self.names = {name: f"c{index}" for index, name in enumerate(df.columns)}
+        self.columns = inner_names(df.columns)
+        self.names = dict(zip(df.columns, self.columns))
         identity = [part for name in _checked_strata(df, strata) for part in (column(name).isNull(), column(name))]
         stratum = F.xxhash64(F.lit(0), *identity)
         vector = features.vector if features else None
@@ -75,14 +77,14 @@ class Table:
         self.features = self._features(features, [row[size + 1 :] for row in groups]) if features else Features()
 
     def _numbered(self, group_hash: Column, hashes: list[int]) -> DataFrame:
-        names = [f"c{index}" for index in range(len(self.source.columns))]
-        frame = self.source.select("*", group_hash).toDF(*names, "grp_hash")
+        name = f"{PREFIX}hash"
+        frame = renamed(self.source.select("*", group_hash.alias(name)), [*self.columns, name])
         if len(hashes) <= _GROUPS_IN_LOOKUP:
             numbers = f"map_from_arrays({literal(hashes)}, {literal(list(range(len(hashes))))})"
-            return frame.selectExpr(*names, f"int(try_element_at({numbers}, grp_hash)) as grp")
-        lookup = pa.table({"grp_hash": hashes, "grp": np.arange(len(hashes), dtype=np.int32)})
-        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, "grp_hash long, grp int"))
-        return frame.join(numbered, "grp_hash", "left").drop("grp_hash")
+            return picked(frame, self.columns, f"int(try_element_at({numbers}, {name})) as grp")
+        lookup = pa.table({name: hashes, "grp": np.arange(len(hashes), dtype=np.int32)})
+        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, f"{name} long, grp int"))
+        return frame.join(numbered, name, "left").drop(name)
 
     def _features(self, columns: FeatureColumns, facts: list[tuple[Any, ...]]) -> Features:
         if columns.vector is None:
@@ -130,7 +132,7 @@ class Table:
 
     def restored(self, frame: DataFrame) -> DataFrame:
         """Labelled rows under the user's names again, with the unlabelled ones if they are kept."""
-        rows = frame.selectExpr(*self.frame.columns[:-1]).toDF(*self.source.columns)
+        rows = renamed(picked(frame, self.columns), self.source.columns)
         return rows.union(self.source.where(self.labels.isNull())) if self.invalid_rows and self.keeps_invalid else rows
 
 

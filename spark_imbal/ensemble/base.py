@@ -11,7 +11,8 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.params import FLAG, Rule, Setting, number, whole
 from spark_imbal.core.targets import final_counts
 from spark_imbal.engine.blocks import solve
-from spark_imbal.engine.exchange import each_chunk, exchange, partitions_for
+from spark_imbal.engine.draws import shortlisted
+from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import blob, collect_blobs
 from spark_imbal.engine.table import Table
 from spark_imbal.ensemble.learners import LEARNER, SparkTrainer, check_learner
@@ -125,5 +126,6 @@ def _in_parallel(training: Training, learner: Learner, rounds: Rounds, width: in
 
     # Members too small to repay the start of a task share one.
     work = rounds.members * (0.15 + rounds.wanted.sum() * width / 500_000)
-    fitted = collect_blobs(exchange(training.frame, each_chunk(send), partitions_for(work, rounds.members), receive))
+    rows = shortlisted(training.frame, lots, salts)
+    fitted = collect_blobs(exchange_rows(rows, send, partitions_for(work, rounds.members), receive))
     return [member for _, member in sorted(fitted, key=lambda pair: pair[0])]

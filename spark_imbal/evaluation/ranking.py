@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import viewed
 from spark_imbal.evaluation.scored import Scored
-from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.blocks import Block, add
 from spark_imbal.kernels.curves import Levels, areas, level_sums, thresholds_for
 from spark_imbal.kernels.metrics import ratio
 
@@ -31,7 +31,7 @@ class Ranking:
 
 def rank(scored: Scored) -> Ranking:
     """Each block counts its rows between the positives' scores, so nothing is sorted or shuffled."""
-    levels, losses, exact = score_levels(scored)
+    (levels, exact), losses = score_levels(scored), _loss_sums(scored) if scored.are_probabilities else None
     if exact:
         return Ranking(levels, np.array([areas(each.positives, each.negatives) for each in levels]), losses)
     sums = ranked_sums(one_against_rest(scored), ["class"], scored.rows * len(levels)).orderBy("class").collect()
@@ -39,45 +39,52 @@ def rank(scored: Scored) -> Ranking:
     return Ranking(levels, np.column_stack([ratio(ordered, positives * negatives), ratio(precise, positives)]), losses)
 
 
-def score_levels(scored: Scored) -> tuple[list[Levels], np.ndarray | None, bool]:
-    """The levels, the sums of losses, and whether every positive score has a level to itself."""
+def _loss_sums(scored: Scored) -> np.ndarray:
+    terms = scored.narrow.select(*[scored.weight * loss for loss in scored.losses()]).toDF("log", "brier")
+    return np.reshape(
+        terms.selectExpr("sum(log)", "sum(log * log)", "sum(brier)", "sum(brier * brier)").collect(), (2, 2)
+    )
+
+
+def score_levels(scored: Scored) -> tuple[list[Levels], bool]:
+    """The levels, and whether every positive score has a level to itself."""
     classes, columns = scored.scored_classes, {"actual": scored.actual()}
     columns |= {f"score{index}": score for index, score in zip(classes, scored.scores())}
     columns |= {"weight": scored.weight} if scored.weighted else {}
-    columns |= dict(zip(("log", "square"), scored.losses())) if scored.are_probabilities else {}
     if scored.grid and scored.positive is not None:
         costs = scored.decision_costs()
         columns["gain"] = costs[classes[0]] - costs[1 - classes[0]]
     rows = scored.narrow.select(*[value.alias(name) for name, value in columns.items()])
-    blocks = viewed(rows, frames.as_block, scored.rows * len(classes))
+    few = scored.rows * len(classes) <= DRIVER_SCORES
+    exact = few or sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= DRIVER_SCORES
 
-    exact = True
-    if scored.rows * len(classes) <= DRIVER_SCORES:
-        parts = blocks.total(lambda block: tuple([block[f"score{index}"]] for index in classes))
-        thresholds = [np.unique(np.concatenate(each)) for each in parts]
+    held, others = None, rows
+    if few:
+        held = frames.as_block(frames.collect(rows))
+        thresholds = [np.unique(held[f"score{index}"]) for index in classes]
     else:
-        exact = sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= DRIVER_SCORES
-        own = F.array(*[F.col(f"score{index}") for index in classes])[F.col("actual") if len(classes) > 1 else 0]
-        known = frames.as_block(
-            frames.collect(rows.where(frames.among("actual", classes * exact)).select("actual", own.alias("own")))
-        )
+        positives = rows.where(frames.among("actual", classes * exact))
+        if len(classes) > 1:
+            positives = positives.select("actual", F.array(*[f"score{index}" for index in classes])[F.col("actual")])
+        known = frames.collect(positives)
+        if len(classes) == 1 and exact:
+            # The rest are all negatives, and one column less crosses into Python much faster.
+            held, others = frames.as_block(known), rows.where(~frames.among("actual", classes)).drop("actual")
+        actual, own = (known[place].to_numpy() for place in range(2))
         ends = [*{scored.least, scored.most, *([0.0] * (None in scored.slots))}]
         ends = ends if scored.is_vector or scored.slots[0] else [1 - end for end in ends]
-        thresholds = [thresholds_for(min(ends), max(ends), known["own"][known["actual"] == index]) for index in classes]
+        thresholds = [thresholds_for(min(ends), max(ends), own[actual == index]) for index in classes]
 
-    def measure(block: Block) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
-        weights = block.get("weight", np.ones(len(block["actual"])))
-        sums = tuple(
-            level_sums(edges, block[f"score{index}"], block["actual"] == index, weights, block.get("gain"))
+    def measure(block: Block) -> tuple[np.ndarray, ...]:
+        size = len(block[f"score{classes[0]}"])
+        actual, weights = block.get("actual", np.full(size, -1)), block.get("weight", np.ones(size))
+        return tuple(
+            level_sums(edges, block[f"score{index}"], actual == index, weights, block.get("gain"))
             for index, edges in zip(classes, thresholds)
         )
-        if "log" not in block:
-            return sums, None
-        terms = [weights * block[name] for name in ("log", "square")]
-        return sums, np.array([[term.sum(), term @ term] for term in terms])
 
-    sums, losses = blocks.total(measure)
-    return list(map(Levels.of, thresholds, sums)), losses, exact
+    sums = None if few else viewed(others, frames.as_block, scored.rows * len(classes)).total(measure)
+    return list(map(Levels.of, thresholds, add(sums, held and measure(held)))), exact
 
 
 def one_against_rest(scored: Scored, every_class: bool = False) -> DataFrame:

@@ -31,8 +31,13 @@ def sketch(points: Points) -> np.ndarray:
     return np.hstack([numbers, corners]) if corners.shape[1] else numbers
 
 
-def _nearest_centres(rows: np.ndarray, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest_centres(rows: np.ndarray, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return nearest(Points.of(rows), Points.of(centres), min(count, len(centres)))
+
+
+def fair_order(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """An order of a weighted sample in which any first rows are a fair sample. Rows of no weight come last."""
+    return np.argsort(uniform(keys, 6) / np.maximum(weights, 1e-300))
 
 
 def find_centres(sample: np.ndarray, cells: int, least: int) -> np.ndarray:
@@ -43,15 +48,15 @@ def find_centres(sample: np.ndarray, cells: int, least: int) -> np.ndarray:
     centres = np.unique(sample[: max(min(cells, MAX_CELLS, len(sample) // (2 * least)), 1)], axis=0)
     for _ in range(6):
         learners = sample[: 100 * len(centres)]
-        owner = _nearest_centres(learners, centres, 1)[0][:, 0]
+        owner = nearest_centres(learners, centres, 1)[0][:, 0]
         centres = np.array([learners[rows].mean(axis=0) for _, rows in by_value(owner)])
-    owned = np.bincount(_nearest_centres(sample, centres, 1)[0][:, 0], minlength=len(centres))
+    owned = np.bincount(nearest_centres(sample, centres, 1)[0][:, 0], minlength=len(centres))
     return centres[owned >= min(least, owned.max())]
 
 
 def memberships(rows: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pairs of a row and a cell that holds it, and whether that cell owns it."""
-    cells, distances = _nearest_centres(rows, centres, 1 + _LENT_TO)
+    cells, distances = nearest_centres(rows, centres, 1 + _LENT_TO)
     row, order = np.nonzero(distances <= _LENDING_MARGIN * distances[:, :1])
     return row, cells[row, order], order == 0
 
@@ -67,7 +72,7 @@ def search_cell(
     row, cell, _ = memberships(outline, centres)
     held = {index: row[members] for index, members in by_value(cell)}
     found, distances = np.empty((len(queries), k), dtype=np.intp), np.empty((len(queries), k))
-    for index, asking in by_value(_nearest_centres(sketch(queries), centres, 1)[0][:, 0]):
+    for index, asking in by_value(nearest_centres(sketch(queries), centres, 1)[0][:, 0]):
         rows = held[index]
         inner, distances[asking] = nearest_others(queries[asking], query_keys[asking], references[rows], keys[rows], k)
         found[asking] = np.append(rows, -1)[inner]
@@ -104,7 +109,7 @@ class Region:
         row, cell, owned = memberships(outline, self.centres)
         if self.crowds is None or self.crowd_lending is None or not len(self.crowds):
             return row, cell, owned
-        crowd, gap = (part[:, 0] for part in _nearest_centres(outline, self.crowds, 1))
+        crowd, gap = (part[:, 0] for part in nearest_centres(outline, self.crowds, 1))
         crowded = gap == 0
         stays = (~crowded | (uniform(keys, 3) < self.crowd_lending[crowd]))[row]
         return (
@@ -169,9 +174,7 @@ def cell_region(
     queries_in_task: float,
 ) -> Region:
     """Cells from a sample, each row of which stands for ``asks`` queries and ``answers`` references."""
-    order = np.argsort(
-        uniform(keys, 6) / np.maximum(answers, 1e-300)
-    )  # Any first rows are a fair sample of references.
+    order = fair_order(keys, answers)
     sample, keys, asks, answers = sample[order], keys[order], asks[order], answers[order]
     _, first, point = np.unique(
         np.ascontiguousarray(sample + 0.0).view(f"V{8 * sample.shape[1]}").ravel(),

@@ -21,7 +21,8 @@ def level_sums(
     thresholds: np.ndarray, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray, gains: np.ndarray | None
 ) -> np.ndarray:
     """The addable state behind ``Levels``. No score is below the first threshold."""
-    level, size = np.searchsorted(thresholds, scores, side="right") - 1, len(thresholds)
+    order, level, size = np.argsort(scores), np.empty(len(scores), dtype=np.intp), len(thresholds)
+    level[order] = np.searchsorted(thresholds, scores[order], side="right") - 1  # In order, it stays in the cache.
     sides = np.bincount(level + size * ~positive, weights, 2 * size).reshape(2, size)
     extra = np.zeros(size) if gains is None else np.bincount(level, weights * gains, size)
     return np.vstack([sides, np.bincount(level, weights * scores, size), extra])

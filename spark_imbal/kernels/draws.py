@@ -42,11 +42,15 @@ def drawer(
     return draw
 
 
-def shortlist(block: Block, lots: list[Lots], salt: int) -> Block:
-    """Rows that the draw may take, found without a look at other blocks. It falls short once in a billion times."""
+def reach(lots: list[Lots]) -> np.ndarray:
+    """For each group, the share of positions that holds the draw. It falls short once in a billion times."""
     drawn = np.array([sum(count for value, count in zip(*own) if value) for own in lots])
-    reach = (drawn + 6 * np.sqrt(drawn) + 25) / [sum(counts) for _, counts in lots]
-    return take(block, np.flatnonzero(position(mix(block["key"], salt)) < POSITIONS * reach[block["group"]]))
+    return np.minimum((drawn + 6 * np.sqrt(drawn) + 25) / [sum(counts) for _, counts in lots], 1)
+
+
+def shortlist(block: Block, lots: list[Lots], salt: int) -> Block:
+    """Rows that the draw may take, found without a look at other blocks."""
+    return take(block, np.flatnonzero(position(mix(block["key"], salt)) < POSITIONS * reach(lots)[block["group"]]))
 
 
 def draw_from_shortlist(block: Block, lots: list[Lots], salt: int) -> Block:

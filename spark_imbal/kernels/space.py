@@ -116,7 +116,7 @@ def _deviations(numbers: Any, weights: np.ndarray) -> np.ndarray:
         share = weights / weights.sum()
         return np.sqrt(np.maximum(finite.power(2).T @ share - (finite.T @ share) ** 2, 0))
     deviations = np.zeros(numbers.shape[1])
-    for index, column in enumerate(numbers.T):
+    for index, column in enumerate(np.ascontiguousarray(numbers.T)):
         known = np.isfinite(column)
         values = np.clip(column[known], -_FAR, _FAR)
         if len(values) and np.ptp(values):
@@ -126,6 +126,8 @@ def _deviations(numbers: Any, weights: np.ndarray) -> np.ndarray:
 
 
 def medians(numbers: np.ndarray) -> np.ndarray:
+    if np.isfinite(numbers).all():
+        return np.median(numbers, axis=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A column may be all gaps.
         return np.nan_to_num(np.nanmedian(np.where(np.isfinite(numbers), numbers, np.nan), axis=0))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from spark_imbal.core.costs import Cost
 from spark_imbal.core.labels import Label
+from spark_imbal.core.schema import column
 from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.naming import PREFIX
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import Block
@@ -31,8 +32,8 @@ class Training:
 
     def __post_init__(self) -> None:
         inputs = encoder_inputs(self.rows.frame, self.encoder, self.table.inner(self.encoder.columns))
-        self._inputs = [f"x{index}" for index in range(len(inputs))]
-        amounts = [F.col(name).cast("double") for name in self.table.inner(self.amounts)]
+        self._inputs = [f"{PREFIX}input{index}" for index in range(len(inputs))]
+        amounts = [column(name).cast("double") for name in self.table.inner(self.amounts)]
         self.frame: DataFrame = self.rows.frame.select(*inputs, "grp", "key", *amounts)
         self.frame = self.frame.toDF(*self._inputs, "grp", "key", *self.table.inner(self.amounts))
 

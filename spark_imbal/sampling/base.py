@@ -3,12 +3,12 @@
 from typing import ClassVar
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.params import COUNTS, NAME, NAMES, ROWS, Setting, number
-from spark_imbal.core.schema import feature_columns, require_columns, require_free
+from spark_imbal.core.schema import column, feature_columns, require_columns, require_free
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.keys import Keyed, keyed
@@ -70,21 +70,20 @@ class Sampler(TrainOnly):
         return Table(df, label, self.getStrataCols() or (), self.getHandleInvalid(), features)
 
     def _unchanged(self, table: Table) -> DataFrame:
-        return self._marked(table, table.originals(), added=False)
+        key = self.getIdCol()
+        return table.originals().select("*", *self._outputs(key, key, added=False))
 
-    def _marked(self, table: Table, rows: DataFrame, added: bool) -> DataFrame:
-        """Rows under the user's names, with the optional outputs. Added rows come with two more columns of ids."""
-        names = [f"c{index}" for index in range(len(rows.columns))]
-        own = len(table.source.columns)
+    def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
+        """``added`` has the table's columns and, with an id, the ids of each row's ``parent`` and ``neighbor``."""
+        marked = added.select("*", *self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
+        return self._unchanged(table).union(marked)
+
+    def _outputs(self, parent: str, neighbor: str, added: bool) -> list[Column]:
         outputs = {}
         if name := self._get("syntheticCol"):
             outputs[name] = F.lit(added)
         if name := self._get("originCol"):
-            ends = names[own:] or [table.names[self.getIdCol()]] * 2
-            outputs[name] = F.expr(f"if({added}, named_struct('parent', {ends[0]}, 'neighbor', {ends[1]}), null)")
-        if not outputs and not added:
-            return rows
-        return rows.toDF(*names).select(*names[:own], *outputs.values()).toDF(*table.source.columns, *outputs)
-
-    def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
-        return self._unchanged(table).union(self._marked(table, added, added=True))
+            ends = F.struct(column(parent).alias("parent"), column(neighbor).alias("neighbor"))
+            outputs[name] = F.when(F.lit(added), ends).otherwise(None)
+        # The union names its columns after the original rows', so the added rows' need no names that could clash.
+        return [value if added else value.alias(name) for name, value in outputs.items()]

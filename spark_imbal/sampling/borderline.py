@@ -5,7 +5,8 @@ from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import log
 from spark_imbal.core.params import Setting, one_of
-from spark_imbal.engine.search import Found, Search
+from spark_imbal.engine.routing import Found
+from spark_imbal.engine.search import Search
 from spark_imbal.engine.synthesis import with_rivals
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block

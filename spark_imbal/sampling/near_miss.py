@@ -8,7 +8,9 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.params import Setting, one_of
 from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed
-from spark_imbal.engine.search import Found, Question, Search
+from spark_imbal.engine.naming import picked
+from spark_imbal.engine.routing import Found, Question
+from spark_imbal.engine.search import Search
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, take
 from spark_imbal.kernels.cuts import lowest, places
@@ -63,9 +65,8 @@ class NearMiss(NeighbourSampler):
             keys = marks.to_frame("key", select=lambda block: take(block, kept(block)))
         if short := int(np.maximum(final - sizes, 0)[cut].sum()):
             warnings.warn(f"NearMiss 3 ends {short:,} rows below its target. Raise m to shortlist more.", stacklevel=2)
-        return table.restored(
-            rows.frame.where(~among("grp", cut)).union(rows.frame.join(keys, "key", "semi").select(rows.frame.columns))
-        )
+        chosen = picked(rows.frame.join(keys, "key", "semi"), rows.frame.columns)
+        return table.restored(rows.frame.where(~among("grp", cut)).union(chosen))
 
     def _shortlisted(self, search: Search, questions: list[Question]) -> DataFrame:
         """The minority rows, and the m nearest to each."""

@@ -4,8 +4,10 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.params import FLAG, Setting
+from spark_imbal.core.schema import quoted
 from spark_imbal.engine.draws import drawn_rows
 from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.naming import picked
 from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
 
 
@@ -39,5 +41,6 @@ class RandomOverSampler(Sampler):
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table = rows.table
         copies = drawn_rows(rows, (final - table.sizes).tolist(), [True] * len(final))
-        ends = table.inner([self.getIdCol()] * 2) if self.getIdCol() else []
-        return self._with_added(table, copies.selectExpr(*table.frame.columns[:-1], *ends))
+        key = self.getIdCol()
+        ends = [f"{quoted(table.names[key])} as {end}" for end in ("parent", "neighbor")] if key else []
+        return self._with_added(table, picked(copies, table.columns, *ends))

@@ -4,7 +4,8 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.engine.frames import among
-from spark_imbal.engine.search import Found, Search
+from spark_imbal.engine.routing import Found
+from spark_imbal.engine.search import Search
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.sampling.shapes import SEARCH, Cleaner
 

@@ -18,6 +18,7 @@ from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import solve
 from spark_imbal.engine.draws import lottery
 from spark_imbal.engine.keys import keyed
+from spark_imbal.engine.naming import picked, renamed
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
@@ -84,7 +85,7 @@ def _with_parts(
     seed = SEED.check("seed", seed)
     if group is None:
         table = Table(df, label)
-        return _dealt_out(table, weights, seed, key, table.classes, "rows").toDF(*df.columns, name)
+        return renamed(_dealt_out(table, weights, seed, key, table.classes, "rows"), [*df.columns, name])
     require_columns(df, [group], "groupCol")
     if not is_plain_type(df.schema[group].dataType):
         raise ImbalError(f"Column {group!r} is {df.schema[group].dataType.simpleString()}, so it cannot name groups.")
@@ -103,7 +104,7 @@ def _with_parts(
         table = Table(groups, "rarity", ["scale"], least_classes=1)
         labels = [by_rarity[rarity] for rarity in table.classes]
         own = free_name(df, f"{name}_group")
-        parts = _dealt_out(table, weights, seed, "name", labels, "groups").select("c0", "part").toDF(own, name)
+        parts = _dealt_out(table, weights, seed, "name", labels, "groups").select("name", "part").toDF(own, name)
     return df.join(parts, column(group) == column(own)).drop(own)
 
 
@@ -115,7 +116,7 @@ def _dealt_out(table: Table, weights: list[float], seed: int, key: str | None, l
             warnings.warn(f"Class {label!r} has only {found} {unit}, so some part gets none of it.", stacklevel=4)
     with keyed(table, seed, "split", key) as rows:
         part = lottery(rows, [(range(len(weights)), each) for each in counts.tolist()])
-        return rows.frame.selectExpr(*table.frame.columns[:-1], f"int({part}) as part")
+        return picked(rows.frame, table.columns, f"int({part}) as part")
 
 
 def time_split(df: DataFrame, weights: Sequence[float], timeCol: str) -> list[DataFrame]:

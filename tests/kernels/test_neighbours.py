@@ -6,6 +6,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from spark_imbal.kernels import cells
+from spark_imbal.kernels.blocks import add_all
+from spark_imbal.kernels.closest import Probe
 from spark_imbal.kernels.hashing import mix
 from spark_imbal.kernels.interpolation import between
 from spark_imbal.kernels.knn import Points, nearest, nearest_others
@@ -32,6 +34,20 @@ def test_many_references_and_sparse_ones_give_the_same_answer():
     for matrix in (numbers, sparse.csr_matrix(numbers)):
         points = Points(matrix, np.empty((20_000, 0), dtype=np.int64))
         assert (nearest(points[:60], points, 5)[0] == expected).all()
+
+
+@given(st.integers(0, 99), st.integers(1, 6), st.integers(1, 5))
+def test_searches_of_parts_add_up_to_one_search_with_ties_to_the_lower_key(seed, k, parts):
+    rng = np.random.default_rng(seed)
+    points, keys = Points.of(rng.integers(0, 3, (20, 2)) + 0.0), rng.permutation(20) - 10
+    pieces = np.array_split(rng.permutation(20), parts)
+    probe = Probe(
+        points[:5], keys[:5], k, rng.normal(size=(seed % 4, 2)) if seed % 4 else None
+    )  # It visits every cell.
+    found = add_all(probe.closest(points[rows], keys[rows], rows) for rows in pieces)
+    for query, squares in enumerate(cdist(points.numbers[:5], points.numbers, "sqeuclidean")):
+        expected = sorted((squares[row], keys[row], row) for row in range(20) if row != query)[:k]
+        assert list(zip(found.squares[query], found.keys[query], found.groups[query])) == expected
 
 
 def test_a_row_is_left_out_by_its_key_not_by_its_distance():

@@ -9,6 +9,7 @@ from tables import blobs, counts, names, public_set, values
 
 import spark_imbal as si
 from spark_imbal.engine import frames
+from spark_imbal.engine.search import Search
 
 EXACT = {"knn": "exact", "standardization": False, "idCol": "id"}
 
@@ -68,6 +69,25 @@ def test_danger_set_equals_imbalanced_learns(wdbc):
     found = parents(si.BorderlineSMOTE(inputCols=features, **EXACT), df)
     assert sorted(found) == list(oracle.in_danger_indices[1])
     assert found.total() == 357 - 212 and max(found.values()) - min(found.values()) <= 1
+
+
+def test_few_queries_meet_the_table_where_it_lies_and_find_the_same_danger_set(spark, monkeypatch):
+    table, oracle = blobs((900, 60, 90)), over_sampling.BorderlineSMOTE(random_state=0)
+    oracle.fit_resample(table[names()], table.label)
+    shuffles, run = [], Search.run
+    monkeypatch.setattr(Search, "run", lambda *arguments: shuffles.append(arguments) or run(*arguments))
+    found = parents(si.BorderlineSMOTE(inputCols=names(), **EXACT), spark.createDataFrame(table))
+    assert sorted(found) == [*900 + oracle.in_danger_indices[1], *960 + oracle.in_danger_indices[2]]
+    assert len(shuffles) == 1  # The minority's, to make the new rows.
+
+
+def test_few_queries_visit_enough_cells_whatever_the_partitions(spark):
+    table, oracle = blobs((3000, 300), features=5), over_sampling.BorderlineSMOTE(random_state=0)
+    oracle.fit_resample(table[names(5)], table.label)
+    sampler = si.BorderlineSMOTE(inputCols=names(5), **EXACT | {"knn": "approximate"}, cellSize=50)
+    df = spark.createDataFrame(table)
+    found, exact = parents(sampler, df), set(3000 + oracle.in_danger_indices[1])
+    assert len(found.keys() & exact) / len(found.keys() | exact) > 0.9 and parents(sampler, df.repartition(3)) == found
 
 
 def test_half_the_neighbours_is_danger_and_all_is_noise(spark, caplog):

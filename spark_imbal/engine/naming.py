@@ -1,0 +1,42 @@
+"""The names that a user's columns have inside the engine: their own, wherever that is safe.
+
+Spark's optimiser rewrites each condition that it knows for every combination of renamed columns (SPARK-33152). So
+renaming thirty columns above a condition on all of them, such as ``dropna``, would exhaust the driver.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.schema import column, quoted
+
+PREFIX = "imbal_"
+ENGINE_NAMES = "asks content copy count first grp key neighbor parent part rival run times".split()  # noqa: SIM905
+"""The columns that the engine adds beside the user's, other than those that start with ``PREFIX``."""
+
+_UNSAFE = re.compile(rf"|.*[.`*$].*|{PREFIX}.*|{'|'.join(ENGINE_NAMES)}", re.IGNORECASE | re.DOTALL)
+
+
+def inner_names(names: Sequence[str]) -> list[str]:
+    uses = Counter(name.lower() for name in names)
+    return [
+        f"{PREFIX}{index}" if _UNSAFE.fullmatch(name) or uses[name.lower()] > 1 else name
+        for index, name in enumerate(names)
+    ]
+
+
+def renamed(df: DataFrame, names: Sequence[str]) -> DataFrame:
+    """``toDF``, but a column whose name stays is left alone."""
+    old = df.columns
+    if old == list(names):
+        return df
+    if len({name.lower() for name in old}) < len(old):
+        return df.toDF(*names)
+    return df.select(*[column(was) if was == now else column(was).alias(now) for was, now in zip(old, names)])
+
+
+def picked(df: DataFrame, names: Iterable[str], *expressions: str) -> DataFrame:
+    """Columns by their inner names, and then SQL expressions."""
+    return df.selectExpr(*map(quoted, names), *expressions)
