@@ -42,5 +42,5 @@ bench: .venv/.has-bench
 
 .venv-spark35/.ready: pyproject.toml
 	bash scripts/make-env.sh .venv-spark35 python3.10 --editable ".[delta]" "pyspark==3.5.*" "delta-spark==3.3.2" \
-		pytest hypothesis
+		pytest pytest-timeout hypothesis
 	@touch $@
