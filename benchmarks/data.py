@@ -8,21 +8,27 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql.types import StructType
 
 FOLDER = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
 PARTS = 8
 _CLUSTERS, _SUBSPACE, _NOISE, _SHIFT = 20, 10, 0.3, 0.12
+_WORDS = 50
 _ROWS_AT_ONCE = 250_000
 _FEWEST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Data:
-    """A table of ``id``, ``label`` (1 is the minority) and either features or a model's score and prediction."""
+    """A table of ``id``, ``label`` (1 is the minority) and either features or a model's score and prediction.
+
+    "identical" and "tight" are "clustered" with half the rows at, or very near, one point. "text" is a sparse Vector.
+    """
 
     rows: int
     minority: float = 0.01
-    kind: Literal["clustered", "isotropic", "scores"] = "clustered"
+    kind: Literal["clustered", "isotropic", "identical", "tight", "text", "scores"] = "clustered"
     width: int = 30
 
     def written(self, shrink: float) -> str:
@@ -51,6 +57,8 @@ class Data:
         if self.kind == "scores":
             score = 1 / (1 + np.exp(2 - 2 * label - random.normal(size=len(ids))))
             columns = {"score": score, "prediction": (score >= 0.5).astype(float)}
+        elif self.kind == "text":
+            return _with_vectors(pa.table({"id": np.array(ids), "label": label}), self.width, random)
         else:
             values = self._features(label, random)
             columns = {f"x{index}": values[:, index] for index in range(self.width)}
@@ -67,7 +75,25 @@ class Data:
             subspace = shape.normal(0, _SUBSPACE**-0.5, (_SUBSPACE, self.width))
             rows = np.flatnonzero(cluster == index)
             values[rows] += centre + random.normal(size=(len(rows), _SUBSPACE)) @ subspace + label[rows, None] * shift
+        if self.kind != "clustered":
+            values[::2] = centre + random.normal(0, 1e-3 * (self.kind == "tight"), values[::2].shape)
         return values
+
+
+def _with_vectors(table: pa.Table, width: int, random: np.random.Generator) -> pa.Table:
+    """Word counts whose frequencies follow Zipf's law, less the hundred commonest words."""
+    words = np.sort((100 * ((width - _WORDS) / 100) ** random.random((len(table), _WORDS))).astype(np.int32), axis=1)
+    words = (words + np.arange(_WORDS, dtype=np.int32)).ravel()  # Distinct within a row.
+    ends = np.arange(0, len(words) + 1, _WORDS, dtype=np.int32)
+    parts = {
+        "type": np.zeros(len(table), dtype=np.int8),
+        "size": np.full(len(table), width, dtype=np.int32),
+        "indices": pa.ListArray.from_arrays(ends, words),
+        "values": pa.ListArray.from_arrays(ends, random.geometric(0.7, len(words)).astype(float)),
+    }
+    schema = StructType().add("id", "long").add("label", "integer").add("x", VectorUDT())
+    table = table.append_column("x", pa.table(parts).to_struct_array())
+    return table.replace_schema_metadata({"org.apache.spark.sql.parquet.row.metadata": schema.json()})
 
 
 def part_of(path: str | Path, part: int = 0) -> str:

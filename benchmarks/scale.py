@@ -24,6 +24,13 @@ OPERATIONS = {
 }
 MAIN = ["under", "smote", "easy-ensemble", "evaluate"]
 SMALL = ["smote", "easy-ensemble", "evaluate"]
+SEARCHES = {"SMOTE": ours.smote, "ENN": ours.enn}
+AWKWARD = {
+    "Even": Data(200_000, minority=0.3),
+    "Half the rows identical": Data(200_000, minority=0.3, kind="identical"),
+    "Half in one tight cluster": Data(200_000, minority=0.3, kind="tight"),
+    "Hashed text: 50 of 2^18 slots": Data(50_000, minority=0.1, kind="text", width=2**18),
+}
 
 
 def _tables(operations: list[str], data: Data) -> tuple[Data, ...]:
@@ -83,6 +90,11 @@ def tenfold(operation: str, bench: Bench, smaller: str, larger: str) -> Figures:
     return {"smaller": _watched(bench, work, smaller), "larger": _watched(bench, work, larger)}
 
 
+def awkward(bench: Bench, path: str) -> Figures:
+    bench.once(partial(ours.smote, bench), part_of(path))
+    return {name: _watched(bench, partial(work, bench), path) for name, work in SEARCHES.items()}
+
+
 def in_turn(bench: Bench, *paths: str, warm: bool) -> Figures:
     figures = {}
     for name, path in zip(MAIN, paths):
@@ -100,6 +112,7 @@ JOBS = [
         for name in OPERATIONS
         for tables in [_tables([name], Data(400_000)) + _tables([name], Data(4_000_000))]
     ),
+    *(Job(f"awkward-{data.kind}", awkward, (data,), executors=2) for data in AWKWARD.values()),
     Job("executors-1", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=1),
     Job("executors-2", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=2),
     Job("large", partial(in_turn, warm=False), _tables(MAIN, Data(40_000_000, width=10)), executors=2),

@@ -99,6 +99,15 @@ def _tenfold(stored: Stored) -> Rows:
             yield [title, f"{smaller['rows']:,} → {larger['rows']:,}", *cells]
 
 
+def _awkward(stored: Stored) -> Rows:
+    yield ["Table", "Rows", *(f"{name}: {figure}" for name in scale.SEARCHES for figure in ("time", "Python worker"))]
+    for title, data in scale.AWKWARD.items():
+        if found := stored.get(f"awkward-{data.kind}"):
+            runs = [found[name] for name in scale.SEARCHES]
+            cells = [cell for run in runs for cell in (_seconds(run), _megabytes(run["worker"]))]
+            yield [title, f"{runs[0]['rows']:,}", *cells]
+
+
 def _executors(stored: Stored) -> Rows:
     yield ["Operation", "Rows", "One executor", "Two", "Speed-up", "Shuffled", "Bytes shuffled a row", "Core µs a row"]
     if "executors-1" in stored and "executors-2" in stored:
@@ -126,7 +135,7 @@ def markdown(stored: Stored) -> dict[str, str]:
     blocks = {}
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
-    for table in (_speed, _neighbours, _quality, _published, _small, _tenfold, _executors, _large):
+    for table in (_speed, _neighbours, _quality, _published, _small, _tenfold, _awkward, _executors, _large):
         header, *rows = table(stored)
         if rows:
             text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
