@@ -77,7 +77,7 @@ def test_few_queries_meet_the_table_where_it_lies_and_find_the_same_danger_set(s
     shuffles, run = [], Search.run
     monkeypatch.setattr(Search, "run", lambda *arguments: shuffles.append(arguments) or run(*arguments))
     found = parents(si.BorderlineSMOTE(inputCols=names(), **EXACT), spark.createDataFrame(table))
-    assert sorted(found) == [*900 + oracle.in_danger_indices[1], *960 + oracle.in_danger_indices[2]]
+    assert sorted(found) == [*oracle.in_danger_indices[1], *oracle.in_danger_indices[2]]
     assert len(shuffles) == 1  # The minority's, to make the new rows.
 
 
@@ -86,7 +86,7 @@ def test_few_queries_visit_enough_cells_whatever_the_partitions(spark):
     oracle.fit_resample(table[names(5)], table.label)
     sampler = si.BorderlineSMOTE(inputCols=names(5), **EXACT | {"knn": "approximate"}, cellSize=50)
     df = spark.createDataFrame(table)
-    found, exact = parents(sampler, df), set(3000 + oracle.in_danger_indices[1])
+    found, exact = parents(sampler, df), set(oracle.in_danger_indices[1])
     assert len(found.keys() & exact) / len(found.keys() | exact) > 0.9 and parents(sampler, df.repartition(3)) == found
 
 
