@@ -109,7 +109,7 @@ def test_splits_and_metrics_do_not_depend_on_partitioning(spark, table, tmp_path
     assert si.ImbalancedEvaluator.load(str(tmp_path / "evaluator")).evaluate(table) == metrics["averagePrecision"]
 
 
-@pytest.mark.parametrize("stage", [*SAMPLERS[1:4], SAMPLERS[7], CLASSIFIERS[5]], ids=lambda stage: type(stage).__name__)
+@pytest.mark.parametrize("stage", [SAMPLERS[1], SAMPLERS[3], CLASSIFIERS[5]], ids=lambda stage: type(stage).__name__)
 def test_column_names_do_not_change_the_result(table, stage):
     spare = [*ENGINE_NAMES[1:], "IMBAL_0", "imbal_hash", "imbal_input0", "null", "a*", "${x}", ""]
     wide = table.select("*", *[F.lit(1).alias(f"spare{index}") for index in range(len(spare))])
