@@ -1,4 +1,4 @@
-"""The same jobs with other tools."""
+"""The same jobs with other tools. Each reads first, because that starts the session that MLlib's classes need."""
 
 from pathlib import Path
 
@@ -106,15 +106,17 @@ def weighted_tree(bench: Bench, path: str) -> None:
 
 
 def boosted_trees(bench: Bench, path: str) -> None:
-    GBTClassifier(maxDepth=BOOSTED_DEPTH, maxIter=BOOSTED_ROUNDS).fit(_assembled(bench.read(path)))
+    df = _assembled(bench.read(path))
+    GBTClassifier(maxDepth=BOOSTED_DEPTH, maxIter=BOOSTED_ROUNDS).fit(df)
 
 
 def logistic_regression(bench: Bench, path: str) -> None:
-    LogisticRegression().fit(_assembled(bench.read(path)))
+    df = _assembled(bench.read(path))
+    LogisticRegression().fit(df)
 
 
 def roc_area(bench: Bench, path: str) -> float:
-    df = bench.read(path)  # First, because an evaluator needs a running session.
+    df = bench.read(path)
     return BinaryClassificationEvaluator(rawPredictionCol="score", numBins=0).evaluate(df)
 
 
