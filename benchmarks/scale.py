@@ -22,6 +22,9 @@ OPERATIONS = {
     "easy-ensemble": ("EasyEnsemble fit", ours.easy_ensemble),
     "evaluate": ("`evaluate`", ours.evaluate),
 }
+TENFOLD_TIME, TENFOLD_MEMORY = 12, 1.5
+"""The targets: by how much ten times the rows may multiply the time and the peak memory."""
+
 MAIN = ["under", "smote", "easy-ensemble", "evaluate"]
 SMALL = ["smote", "easy-ensemble", "evaluate"]
 SEARCHES = {"SMOTE": ours.smote, "ENN": ours.enn}

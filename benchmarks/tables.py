@@ -1,6 +1,6 @@
 """Stored figures as Markdown tables. A job without figures has no row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import mean
 
 from benchmarks import quality, scale
@@ -32,7 +32,7 @@ def _seconds(timing: Figures) -> str:
     return f"{timing['seconds']:.1f} s" + ("\\*" if len(timing.get("times", ())) == 1 else "")
 
 
-def _megabytes(size: int) -> str:
+def _megabytes(size: float) -> str:
     return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
 
 
@@ -89,14 +89,15 @@ def _tenfold(stored: Stored) -> Rows:
     for name, (title, _) in scale.OPERATIONS.items():
         if found := stored.get(f"tenfold-{name}"):
             smaller, larger = found["smaller"], found["larger"]
-            shown = {"seconds": "{:.1f} s".format, **dict.fromkeys(_MEMORY, _megabytes)}
-            cells = [
-                f"{text(smaller[key])} → {text(larger[key])} ({larger[key] / smaller[key]:.1f}×)"
-                if smaller[key]
-                else "–"
-                for key, text in shown.items()
-            ]
-            yield [title, f"{smaller['rows']:,} → {larger['rows']:,}", *cells]
+            time = _growth(smaller["seconds"], larger["seconds"], "{:.1f} s".format, scale.TENFOLD_TIME)
+            peaks = (_growth(smaller[role], larger[role], _megabytes, scale.TENFOLD_MEMORY) for role in _MEMORY)
+            yield [title, f"{smaller['rows']:,} → {larger['rows']:,}", time, *peaks]
+
+
+def _growth(before: float, after: float, text: Callable[[float], str], most: float) -> str:
+    if not before:
+        return f"unused → {text(after)}"
+    return f"{text(before)} → {text(after)} ({after / before:.2f}×{', **missed**' * (after > most * before)})"
 
 
 def _awkward(stored: Stored) -> Rows:
