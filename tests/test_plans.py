@@ -9,7 +9,7 @@ from tables import blobs, names, rows, stored
 
 import spark_imbal as si
 from spark_imbal.engine import frames
-from spark_imbal.engine.blocks import SparkBlocks, viewed
+from spark_imbal.engine.blocks import SparkBlocks, streamed, viewed
 from spark_imbal.engine.frames import BLOB, blob
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.hashing import mix, partition_tickets
@@ -112,6 +112,16 @@ def test_scores_in_many_partitions_come_to_the_driver_as_few_states(spark, monke
     monkeypatch.setattr("spark_imbal.engine.blocks._VIEWED_ROWS_IN_TASK", 50)
     blocks = viewed(spark.range(0, 100, numPartitions=40), frames.as_block, 100)
     assert blocks.total(lambda block: (block["id"].sum(), 1)) == (4950, 2)
+
+
+def test_the_larger_the_states_the_fewer_come_to_the_driver(spark, monkeypatch):
+    collected, collect = [], frames.collect_blobs
+    monkeypatch.setattr(
+        "spark_imbal.engine.blocks.collect_blobs", lambda states: collected.append(collect(states)) or collected[-1]
+    )
+    blocks = streamed(spark.range(0, 100, numPartitions=4), frames.as_block, 4)
+    totals = [blocks.total(lambda block: block["id"].sum(), state_bytes) for state_bytes in (2**20, 2**25)]
+    assert totals == [4950, 4950] and [len(states) for states in collected] == [4, 1]
 
 
 def test_packed_columns_arrive_as_they_were(spark):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
@@ -19,6 +20,8 @@ from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, add_all, join
 Step = Callable[[DataFrame], DataFrame]
 
 _FAN_IN = 16
+_STATE_BYTES_ON_DRIVER, _STATE_BYTES_IN_TASK = 2**25, 2**28
+"""The JVM makes about ten copies of a state that it collects, and a driver has 1 GB by default."""
 _DEEPEST_CHAIN = 5
 _VIEWED_ROWS_IN_TASK = 1_000_000
 
@@ -49,12 +52,12 @@ class SparkBlocks:
         for frame in [frame for frame, _ in reversed(self._chain)] + self._stale:
             frame.unpersist()
 
-    def total(self, measure: Callable[[Block], Any]) -> Any:
+    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
         read, partitions = self._read, self._partitions
         states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
         # Unless the number of partitions was given, the first total finds it, and so should be a small one.
-        while partitions > _FAN_IN:
-            partitions = math.ceil(partitions / _FAN_IN)
+        while partitions > np.clip(_STATE_BYTES_ON_DRIVER // state_bytes, 1, _FAN_IN):
+            partitions = math.ceil(partitions / np.clip(_STATE_BYTES_IN_TASK // state_bytes, 2, _FAN_IN))
             states = _summed(states, partitions)
         found = self._collect(states)
         self._partitions = self._partitions or len(found)

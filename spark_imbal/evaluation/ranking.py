@@ -83,7 +83,8 @@ def score_levels(scored: Scored) -> tuple[list[Levels], bool]:
             for index, edges in zip(classes, thresholds)
         )
 
-    sums = None if few else viewed(others, frames.as_block, scored.rows * len(classes)).total(measure)
+    state_bytes = 4 * sum(edges.nbytes for edges in thresholds)
+    sums = None if few else viewed(others, frames.as_block, scored.rows * len(classes)).total(measure, state_bytes)
     return list(map(Levels.of, thresholds, add(sums, held and measure(held)))), exact
 
 

@@ -11,8 +11,8 @@ Block = dict[str, Any]
 
 
 class Blocks(Protocol):
-    def total(self, measure: Callable[[Block], Any]) -> Any:
-        """The sum, by ``add``, of the measure of every block."""
+    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
+        """The sum, by ``add``, of the measure of every block. Give ``state_bytes`` where one measure can be large."""
 
     def update(self, change: Callable[[Block], Block]) -> None:
         """Replace every block."""
@@ -25,7 +25,7 @@ class LocalBlocks:
     def __init__(self, blocks: Iterable[Block]) -> None:
         self.blocks = list(blocks)
 
-    def total(self, measure: Callable[[Block], Any]) -> Any:
+    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
         return add_all(map(measure, self.blocks))
 
     def update(self, change: Callable[[Block], Block]) -> None:

@@ -118,12 +118,14 @@ class Grower:
     def grow(self, blocks: Blocks, view: Callable[[Block], Block]) -> list[Node]:
         """``view`` gives a block's ``bins``, ``group`` (the class) and fixed-point ``weight`` or ``costs``."""
         nodes, waiting = [Node(np.zeros(self.classes), 0)], [0]
-        at_once = max(_HISTOGRAM_CELLS // (self.bins.width * BINS * (self.classes + 1)), 1)
+        cells = self.bins.width * BINS * (self.classes + 1)
+        at_once = max(_HISTOGRAM_CELLS // cells, 1)
         while waiting:
             batch, waiting = waiting[:at_once], waiting[at_once:]
             slots = np.full(len(nodes), len(batch))
             slots[batch] = np.arange(len(batch))
-            histograms = blocks.total(partial(self._histograms, view, Router.of(nodes), slots, len(batch)))
+            measure = partial(self._histograms, view, Router.of(nodes), slots, len(batch))
+            histograms = blocks.total(measure, state_bytes=8 * cells * len(batch))
             for index, histogram in zip(batch, histograms):
                 for totals in self._split(nodes[index], histogram, len(nodes)):
                     nodes.append(Node(totals, nodes[index].depth + 1))
