@@ -24,8 +24,10 @@ JOBS = [
     Job("B-score", ours.easy_ensemble_scoring, (ROWS_1M,)),
     Job("B-imblearn", peers.easy_ensemble, (ROWS_1M,), peer=True),
     Job("C-borderline", timing(ours.borderline), (ROWS_400K,)),
+    Job("C-borderline-1m", timing(ours.borderline), (ROWS_1M,)),
     Job("C-enn", timing(ours.enn), (ROWS_400K,)),
     Job("C-imblearn-borderline", timing(peers.borderline), (ROWS_400K,), peer=True),
+    Job("C-imblearn-borderline-1m", timing(peers.borderline), (ROWS_1M,), peer=True),
     Job("C-imblearn-enn", timing(peers.enn), (ROWS_400K,), peer=True),
     Job("D-tree", timing(ours.cost_tree), (ROWS_2M,)),
     Job("D-adacost", timing(ours.ada_cost), (ROWS_1M,)),
@@ -49,7 +51,7 @@ class Pairing:
     ours: str
     beside: str
     other: str
-    target: float
+    target: float | None
     part: str | None = None
     """Which of the other job's timings, where it has more than one."""
 
@@ -64,6 +66,7 @@ PAIRINGS = [
     Pairing("EasyEnsemble fit, 1M rows", "B-fit", "imbalanced-learn", "B-imblearn", 3),
     Pairing("EasyEnsemble scoring, 1M rows", "B-score", "imbalanced-learn", "B-imblearn", 1, "scoring"),
     Pairing("Borderline-SMOTE, 400,000 rows", "C-borderline", "imbalanced-learn", "C-imblearn-borderline", 1.5),
+    Pairing("Borderline-SMOTE, 1M rows", "C-borderline-1m", "imbalanced-learn", "C-imblearn-borderline-1m", None),
     Pairing("ENN, 400,000 rows", "C-enn", "imbalanced-learn", "C-imblearn-enn", 5),
     Pairing("Cost-sensitive tree, 2M rows", "D-tree", "MLlib's weighted tree", "D-mllib-tree", 1.2),
     Pairing("AdaCost, 20 rounds, 1M rows", "D-adacost", "MLlib's `GBTClassifier`", "D-mllib-gbt", 1.5),

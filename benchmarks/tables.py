@@ -39,10 +39,16 @@ def _megabytes(size: float) -> str:
 def _speed(stored: Stored) -> Rows:
     yield ["", "Workload", "Ours", "Beside", "Its time", "Ours is", "Target"]
     for pairing, ours, other, together in paired(stored):
-        speed, target = other["seconds"] / ours["seconds"], pairing.target
-        aim = f"{target:g}× faster" if target >= 1 else f"within {1 / target:g}×"
+        speed = other["seconds"] / ours["seconds"]
         times = _seconds(ours), pairing.beside, _seconds(other) + ("" if together else "†")
-        yield [pairing.ours[0], pairing.workload, *times, in_words(speed), f"{aim}: {_met(speed >= target)}"]
+        yield [pairing.ours[0], pairing.workload, *times, in_words(speed), _verdict(speed, pairing.target)]
+
+
+def _verdict(speed: float, target: float | None) -> str:
+    if target is None:
+        return "none"
+    aim = f"{target:g}× faster" if target >= 1 else f"within {1 / target:g}×"
+    return f"{aim}: {_met(speed >= target)}"
 
 
 def _met(reached: bool) -> str:
