@@ -18,6 +18,7 @@ MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N"]
 FORMULA = r"'*\s*(?:=|[-+@].*[A-Za-z].*[(|!])"
 # These are real values in a column of text, and gaps in any other.
 _PLACEHOLDERS = ["na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "-", "--", "\u2013", "\u2014", "?", "."]
+_PLACEHOLDERS += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]  # a spreadsheet's failed formulas
 _SPACES = " '\u00a0\u202f\u2019"
 _UNIT = r"[\p{Sc}%]"
 _PLAIN_NUMBERS = {"integer", "decimal", "thousands"}

@@ -41,6 +41,7 @@ def read(spark, content, name="in.csv", path=None, **settings):
 
 SAME_AS_CLEAN = {
     "clean": (CLEAN, {}),
+    "spreadsheet errors": (CLEAN.replace("010,,", "010,#REF!,").replace("-3,,", "-3,#DIV/0!,"), {}),
     "semicolons, BOM and CRLF": ("\ufeff" + separated(";").replace("\n", "\r\n").replace("two\r", "two"), {}),
     "tabs, gzip": (gzip.compress(separated("\t").encode()), {"name": "in.tsv.gz"}),
     "blank rows and NA": (CLEAN.replace("\n010,,", "\n\n,,,,,\n010,NA,").replace("-3,,", "-3,?,") + "\n\n", {}),
