@@ -96,7 +96,8 @@ class Search:
         blocks = streamed(
             frame.where(among("grp", question.answering)), read, partitions_for(max(work, _FEWEST_STREAMS))
         )
-        best = blocks.total(lambda block: probe.closest(**block))
+        state_bytes = k * (2 * keys.nbytes + groups.nbytes)  # A distance, a key and a group for each neighbour.
+        best = blocks.total(lambda block: probe.closest(**block), state_bytes)
         places = np.where(np.isfinite(best.squares), len(keys) + np.arange(best.keys.size).reshape(-1, k), -1)
         all_keys, all_groups = np.append(keys, best.keys), np.append(groups, best.groups)
         answer = np.arange(len(keys)), places, np.sqrt(best.squares)
