@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from typing import Any, cast
 
 from pyspark.sql import SparkSession
@@ -55,6 +56,17 @@ class Place:
         if not self.is_folder():
             return []
         return sorted(entry.getPath().getName() for entry in self._fs.listStatus(self._path))
+
+    def files(self) -> Iterator[str]:
+        """Every file in a folder, at any depth, by its path within the folder."""
+        pending = [(self._path, "")] if self.is_folder() else []
+        for path, prefix in pending:
+            for entry in self._fs.listStatus(path):
+                name = prefix + entry.getPath().getName()
+                if entry.isDirectory():
+                    pending.append((entry.getPath(), f"{name}/"))
+                else:
+                    yield name
 
     def matches(self) -> list["Place"]:
         """The paths that this one stands for as a glob, unless it is there under this very name."""

@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -19,6 +20,7 @@ from spark_imbal.cli.formats import DELTA_LOG, TABLE_PREFIX, WRITER_PREFIX, form
 from spark_imbal.cli.places import Place
 from spark_imbal.cli.record import RECORD
 from spark_imbal.cli.settings import Job, WritingTable, spark_options
+from spark_imbal.cli.tables import CatalogTable
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.schema import column, require_columns
 
@@ -29,6 +31,11 @@ _TIMESTAMPS = {
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
 _CSV = {"header": "true", "escape": '"', "ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
+_JOB_FILE = re.compile(
+    r"part-\d{5,}(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*|-tid-\d+-.*)?"
+    r"|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|_(job|columns)\.json|\..+\.crc|\.DS_Store"
+)
+"""The names that Spark, a job of ours or the file system gives to files."""
 
 
 class FolderOutput:
@@ -40,7 +47,9 @@ class FolderOutput:
             raise ImbalError(f"The output {job.output} must be a folder: this job writes several files.")
         _refuse_existing(job, bool(self._place.names()))
         for name in names:
-            _refuse_overlap(spark, job, self._place / name, sources)
+            result = self._place / name
+            _refuse_overlap(spark, job, [result], sources)
+            _refuse_foreign(result, is_model="metadata" in result.names())
 
     @contextmanager
     def staged(self) -> Iterator[Place]:
@@ -61,21 +70,17 @@ class TableOutput:
         )
         if self.format == "table":
             self._table = job.output.removeprefix(TABLE_PREFIX)
-            if self._table.lower() in [source.removeprefix(TABLE_PREFIX).lower() for source in sources]:
-                raise ImbalError(f"The output {job.output} is the input. Write to another table.")
-            _refuse_existing(job, spark.catalog.tableExists(self._table))
+            if existing := CatalogTable.find(spark, self._table):
+                _refuse_table(spark, job, existing, sources)
             return
         self._place = Place(spark, job.output).real()
-        _refuse_overlap(spark, job, self._place, sources)
+        _refuse_overlap(spark, job, [self._place], sources)
         names = self._place.names()
         _refuse_existing(job, bool(names) if self._place.is_folder() else self._place.exists())
         if DELTA_LOG in names:
             self.format = "delta"
-        elif names and not any(name == "_SUCCESS" or name.startswith("part-") for name in names):
-            raise ImbalError(
-                f"The output {job.output} holds files that are not a table written by Spark, such as {names[0]!r}. "
-                "--overwrite would delete them: choose another folder."
-            )
+        else:
+            _refuse_foreign(self._place)
         if self.format == "delta":
             require_delta(spark)
 
@@ -121,49 +126,35 @@ class TableOutput:
         writer.save(str(self._place), "delta", mode, self._job.partition_by or None)
 
     def _write_table(self, df: DataFrame, record: str) -> None:
-        exists = self._spark.catalog.tableExists(self._table)
+        existing = CatalogTable.find(self._spark, self._table)
+        old_provider = existing and (existing.detail("Provider") or "").lower()
         provider: str | None = self._job.format if self._job.format != "table" else None
-        provider = provider or (self._provider() if exists else None)
+        provider = provider or old_provider
 
         def writer(name: str) -> Any:
             table = df.writeTo(name).options(**self._options).tableProperty(TABLE_PROPERTY, record)
             table = table.using(provider or self._spark.conf.get("spark.sql.sources.default") or "parquet")
             return table.partitionedBy(*map(column, self._job.partition_by)) if self._job.partition_by else table
 
-        if not exists:
+        if not existing:
             writer(self._table).create()
-        elif provider in ("delta", "iceberg") and provider == self._provider():  # these replace in one commit
+        elif provider in ("delta", "iceberg") and provider == old_provider:  # these replace in one commit
             writer(self._table).replace()
         else:
-            self._replace_by_renaming(writer)
+            _replace_by_renaming(existing, writer)
 
-    def _provider(self) -> str | None:
-        rows = self._spark.sql("DESCRIBE EXTENDED IDENTIFIER(:name)", {"name": self._table}).collect()
-        details = {row[0]: row[1] for row in rows}
-        if details.get("Type") == "VIEW":
-            raise ImbalError(f"The output {self._job.output} is a view. Write to a table.")
-        return details.get("Provider", "").lower() or None
 
-    def _replace_by_renaming(self, writer: Callable[[str], Any]) -> None:
-        # Spark's own overwrite drops the old table before it computes the new one.
-        table = self._spark.catalog.getTable(self._table)
-        folder = "".join("`{}`.".format(part.replace("`", "``")) for part in table.namespace or [])
-        new, old = (f"{folder}spark_imbal_{age}_{uuid.uuid4().hex[:8]}" for age in ("new", "old"))
-
-        def rename(source: str, target: str) -> None:
-            self._spark.sql("ALTER TABLE IDENTIFIER(:a) RENAME TO IDENTIFIER(:b)", {"a": source, "b": target})
-
-        def drop(name: str) -> None:
-            self._spark.sql("DROP TABLE IF EXISTS IDENTIFIER(:name)", {"name": name})
-
-        with ExitStack() as undo:
-            undo.callback(drop, new)
-            writer(new).create()
-            rename(self._table, old)
-            undo.callback(rename, old, self._table)
-            rename(new, self._table)
-            undo.pop_all()
-        drop(old)
+def _replace_by_renaming(table: CatalogTable, writer: Callable[[str], Any]) -> None:
+    # Spark's own overwrite drops the old table before it computes the new one.
+    new, old = (replace(table, name=f"spark_imbal_{age}_{uuid.uuid4().hex[:8]}") for age in ("new", "old"))
+    with ExitStack() as undo:
+        undo.callback(new.drop)
+        writer(str(new)).create()
+        table.rename_to(old)
+        undo.callback(old.rename_to, table)
+        new.rename_to(table)
+        undo.pop_all()
+    old.drop()
 
 
 def _flat(name: str, type_: DataType) -> Any:
@@ -183,11 +174,42 @@ def _refuse_existing(job: Job, exists: bool) -> None:
         raise ImbalError(f"The output {job.output} already exists. Pass --overwrite to replace it.")
 
 
-def _refuse_overlap(spark: SparkSession, job: Job, target: Place, sources: Sequence[str]) -> None:
+def _source_table(spark: SparkSession, job: Job, source: str) -> CatalogTable | None:
+    is_named = getattr(job, "format", None) == "table" and not format_in_name(source) and "/" not in source
+    if source.startswith(TABLE_PREFIX) or is_named and not Place(spark, source).matches():
+        return CatalogTable.find(spark, source.removeprefix(TABLE_PREFIX))
+    return None
+
+
+def _refuse_table(spark: SparkSession, job: Job, table: CatalogTable, sources: Sequence[str]) -> None:
+    if any((found := _source_table(spark, job, source)) and found.is_same(table) for source in sources):
+        raise ImbalError(f"The output {job.output} is the input. Write to another table.")
+    if table.is_view:
+        raise ImbalError(f"The output {job.output} is a view. Write to a table.")
+    _refuse_overlap(spark, job, table.places(), sources)
+    _refuse_existing(job, True)
+
+
+def _refuse_overlap(spark: SparkSession, job: Job, targets: list[Place], sources: Sequence[str]) -> None:
     for source in sources:
-        matches = [] if source.startswith(TABLE_PREFIX) else Place(spark, source).matches()
-        if any(target.contains(match) or match.contains(target) for match in matches):
+        if table := _source_table(spark, job, source):
+            read = table.places()
+        else:
+            read = [] if source.startswith(TABLE_PREFIX) else Place(spark, source).matches()
+        if any(target.contains(place) or place.contains(target) for place in read for target in targets):
             raise ImbalError(f"The output {job.output} overlaps {source}, which this job reads. Write somewhere else.")
+
+
+def _refuse_foreign(folder: Place, is_model: bool = False) -> None:
+    """Refuse to replace a folder unless every file in it is part of one table or one saved model."""
+    for path in folder.files():
+        *folders, name = path.split("/")
+        in_place = is_model or all("=" in each for each in folders)
+        if not (in_place and _JOB_FILE.fullmatch(name) or folders[:1] == ["_temporary"]):
+            raise ImbalError(
+                f"{folder} holds files that are not a table written by Spark or a saved model, such as {path!r}. "
+                "--overwrite would delete them: choose another output."
+            )
 
 
 @contextmanager

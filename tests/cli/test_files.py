@@ -78,7 +78,7 @@ def test_partitions_writer_options_and_where(spark, table):
     assert [row.code for row in read(spark, "out", where="id = 2")[1]] == ["7"]
 
 
-@pytest.mark.parametrize("output", ["out", "table:kept"])
+@pytest.mark.parametrize("output", ["out", "table:kept", "table:spark_catalog.default.kept"])
 def test_overwrite_replaces_the_old_output_only_with_a_whole_one(spark, table, output):
     write(spark, table, output)
     with pytest.raises(ImbalError, match="--overwrite"):
@@ -123,7 +123,6 @@ def test_an_interruption_between_renames_puts_the_old_results_back(spark, monkey
         ("--input 'data/*.parquet' --output ./link", "overlaps"),
         ("--input data --output data/balanced", "overlaps"),
         ("--input in.parquet --output data", "not a table written by Spark"),
-        ("--input table:t --output table:T", "is the input"),
     ],
 )
 def test_overwrite_never_takes_the_input_or_other_files(refused, payments, paths, message):
@@ -133,3 +132,58 @@ def test_overwrite_never_takes_the_input_or_other_files(refused, payments, paths
     before = files()
     assert message in refused(f"resample {paths} --label y --overwrite")
     assert files() == before
+
+
+@pytest.fixture
+def raw(spark, payments):
+    """The payments as the catalog table `raw`, with a view of it. Gives the table's folder."""
+    spark.createDataFrame(payments).write.saveAsTable("raw")
+    spark.sql("CREATE VIEW recent AS SELECT * FROM raw WHERE id > 5")
+    yield spark.table("raw").inputFiles()[0].rpartition("/")[0]
+    spark.sql("DROP VIEW recent")
+    spark.sql("DROP TABLE raw")
+
+
+def test_no_spelling_of_a_table_lets_a_job_replace_its_input(spark, refused, raw):
+    before = spark.table("raw").inputFiles()
+    for paths, message in [
+        ("--input table:raw --output table:RAW", "is the input"),
+        ("--input table:raw --output table:default.raw", "is the input"),
+        ("--input raw --format table --output 'table:spark_catalog.`default`.raw'", "is the input"),
+        (f"--input table:raw --output {raw}", "overlaps"),
+        (f"--input table:raw --output {raw}/balanced", "overlaps"),
+        (f"--input {raw} --output table:raw", "overlaps"),
+        ("--input table:recent --output table:raw", "overlaps"),
+        (f"--input table:recent --output {raw}", "overlaps"),
+        ("--input in.parquet --output table:recent", "is a view"),
+    ]:
+        assert message in refused(f"resample {paths} --label y --overwrite"), paths
+    spark.catalog.refreshTable("raw")
+    assert spark.table("raw").inputFiles() == before and spark.table("raw").count() == 400
+
+
+@pytest.mark.parametrize(
+    "job, theirs",
+    [
+        ("resample", ["part-time-staff.xlsx", "thesis.docx"]),
+        ("resample", ["_SUCCESS", "notes.txt"]),
+        ("resample", ["_SUCCESS", "year=2024/notes.txt"]),
+        ("resample", ["_SUCCESS", "another_table/part-00000"]),
+        ("train", ["model/network.py"]),
+    ],
+)
+def test_overwrite_deletes_no_file_that_spark_did_not_write(refused, payments, job, theirs):
+    for name in theirs:
+        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("out", name).write_text("mine")
+    before = files()
+    assert "--overwrite would delete them" in refused(f"{job} --input in.parquet --output out --label y --overwrite")
+    assert files() == before
+
+
+def test_a_partitioned_table_and_a_saved_model_can_be_overwritten(cli, payments):
+    for seed in (1, 2):
+        shared = f"--input in.parquet --label y --seed {seed} --overwrite"
+        cli(f"resample {shared} --output out --method random-under --partition-by y,shop")
+        cli(f"train {shared} --output run --method cost-tree")
+    assert [json.loads(Path(output, "_job.json").read_text())["seed"] for output in ("out", "run")] == [2, 2]
