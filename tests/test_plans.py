@@ -8,11 +8,12 @@ from pyspark.sql import functions as F
 from tables import blobs, names, rows, stored
 
 import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import SparkBlocks, streamed, viewed
 from spark_imbal.engine.frames import BLOB, blob
 from spark_imbal.engine.packing import packed
-from spark_imbal.kernels.hashing import mix, partition_tickets
+from spark_imbal.kernels.random.hashing import mix, partition_keys
 
 FEATURES = {"inputCols": names()}
 
@@ -108,8 +109,8 @@ def test_states_of_many_partitions_are_summed_in_stages(spark):
 
 
 def test_scores_in_many_partitions_come_to_the_driver_as_few_states(spark, monkeypatch):
-    monkeypatch.setattr(frames, "DRIVER_ROWS", 10)
-    monkeypatch.setattr("spark_imbal.engine.blocks._VIEWED_ROWS_IN_TASK", 50)
+    monkeypatch.setattr(LIMITS, "driver_rows", 10)
+    monkeypatch.setattr(LIMITS, "viewed_rows_in_task", 50)
     blocks = viewed(spark.range(0, 100, numPartitions=40), frames.as_block, 100)
     assert blocks.total(lambda block: (block["id"].sum(), 1)) == (4950, 2)
 
@@ -137,5 +138,5 @@ def test_packed_columns_arrive_as_they_were(spark):
 def test_our_hashes_are_sparks(spark):
     found = spark.range(-3, 3).select(F.expr("xxhash64(id, 7L)")).collect()
     assert [row[0] for row in found] == mix(np.arange(-3, 3), 7).tolist()
-    tickets = spark.createDataFrame([(int(ticket),) for ticket in partition_tickets(7)], "ticket int")
-    assert [row[0] for row in tickets.selectExpr("pmod(hash(ticket), 7)").collect()] == list(range(7))
+    targets = spark.createDataFrame([(int(target),) for target in partition_keys(7)], "target int")
+    assert [row[0] for row in targets.selectExpr("pmod(hash(target), 7)").collect()] == list(range(7))

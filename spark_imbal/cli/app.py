@@ -13,8 +13,9 @@ import spark_imbal
 from spark_imbal.cli import terminal
 from spark_imbal.cli.failures import explain
 from spark_imbal.cli.session import spark_session
-from spark_imbal.cli.settings import JOBS, Job, flag, load
+from spark_imbal.cli.settings import JOBS, flag, load
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.io.options import Job
 
 _FIRST = ["input", "output", "label", "model", "method"]
 _PANELS = {

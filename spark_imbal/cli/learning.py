@@ -8,12 +8,12 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_imbal.cli.places import Place
-from spark_imbal.cli.reading import Input
 from spark_imbal.cli.settings import Learning
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.labels import Label, positive_label
-from spark_imbal.selection.recipes import Task
+from spark_imbal.io.places import Place
+from spark_imbal.io.reading import Input
+from spark_imbal.workflow.recipes import Task
 
 MODEL = "model"
 _COLUMNS = "_columns.json"

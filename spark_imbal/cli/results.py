@@ -4,9 +4,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from spark_imbal.cli import terminal
-from spark_imbal.cli.places import Place
-from spark_imbal.cli.record import RECORD
 from spark_imbal.evaluation.report import render_report
+from spark_imbal.io.places import Place
+from spark_imbal.io.record import RECORD
 
 if TYPE_CHECKING:
     from spark_imbal import Evaluation

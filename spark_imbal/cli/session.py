@@ -13,9 +13,9 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
-from spark_imbal.cli.formats import DELTA_LOG, format_in_name
-from spark_imbal.cli.settings import Job, spark_options
 from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.io.formats import DELTA_LOG, format_in_name
+from spark_imbal.io.options import Job, spark_options
 
 _LOCAL = {
     "spark.driver.bindAddress": "127.0.0.1",
@@ -75,8 +75,8 @@ def _start(job: Job) -> SparkSession:
 def _formats(job: Job) -> set[str | None]:
     """The formats that the job shows before Spark is there to look at its paths."""
     paths = [getattr(job, "input", job.output), job.output]
-    found = ["delta" if os.path.isdir(Path(path, DELTA_LOG)) else format_in_name(path) for path in paths]
-    return {*found, getattr(job, "format", None)}
+    shown = ["delta" if os.path.isdir(Path(path, DELTA_LOG)) else format_in_name(path) for path in paths]
+    return {*shown, getattr(job, "format", None)}
 
 
 def _delta_package() -> str:

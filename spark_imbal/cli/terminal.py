@@ -16,8 +16,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Column, Table
 from rich.text import Text
 
-from spark_imbal.cli.record import masked
 from spark_imbal.core.errors import log
+from spark_imbal.io.record import masked
 
 _HEARTBEAT_SECONDS = 30
 _results, _notes = Console(), Console(stderr=True)
@@ -64,8 +64,8 @@ def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]])
 
 
 def show_counts(counts: Mapping[str, Mapping[Any, int]]) -> None:
-    labels = dict.fromkeys(label for found in counts.values() for label in found)
-    rows = [[label, *(found.get(label, 0) for found in counts.values())] for label in labels]
+    labels = dict.fromkeys(label for by_class in counts.values() for label in by_class)
+    rows = [[label, *(by_class.get(label, 0) for by_class in counts.values())] for label in labels]
     show_table("Rows by class", ["class", *counts], rows)
 
 

@@ -1,8 +1,6 @@
 """Settings and fitted state as JSON plus arrays. Only a user's scikit-learn classifier is ever pickled."""
 
 import io
-import pickle
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +9,6 @@ from pyspark import cloudpickle
 from pyspark.ml.util import MLWritable
 
 from spark_imbal.core.costs import Costs, _Matrix
-from spark_imbal.core.errors import ImbalError
 
 
 @dataclass
@@ -52,35 +49,3 @@ class Archive:
         buffer = io.BytesIO()
         np.savez_compressed(buffer, **self.arrays)  # type: ignore[arg-type]
         return buffer.getvalue()
-
-
-def unpacker(data: bytes, load_stage: Callable[[int], Any], trusted: bool) -> Callable[[Any], Any]:
-    arrays = np.load(io.BytesIO(data), allow_pickle=False) if data else {}
-
-    def unpickle(name: str) -> Any:
-        if not trusted:
-            raise ImbalError(
-                "This stage holds a pickled Python object, such as a scikit-learn classifier, and unpickling can run"
-                " any code. If you trust its source, load it with trusted=True (--trusted on the command line)."
-            )
-        return pickle.loads(arrays[name].tobytes())
-
-    def unpack(value: Any) -> Any:
-        if isinstance(value, list):
-            return [unpack(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        ((tag, content),) = value.items()
-        return readers[tag](content)
-
-    readers: dict[str, Callable[[Any], Any]] = {
-        "tuple": lambda items: tuple(unpack(items)),
-        "dict": lambda pairs: dict(unpack(pairs)),
-        "costs": lambda fields: Costs(**fields),
-        "matrix": lambda cells: Costs.matrix(unpack(cells)),
-        "array": lambda name: arrays[name],
-        "bytes": lambda name: arrays[name].tobytes(),
-        "stage": load_stage,
-        "pickle": unpickle,
-    }
-    return unpack

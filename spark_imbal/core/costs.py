@@ -4,13 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-
 from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.labels import Label, same_label
-from spark_imbal.core.params import Rule, is_number, plain_label
-from spark_imbal.core.schema import column, quoted, require_numeric
+from spark_imbal.core.settings import Rule, is_number, plain_label
 
 Cost = float | str
 
@@ -121,31 +117,8 @@ def grid_or_balanced(costs: Costs | None, counts: Mapping[Label, int], positive:
     return [[weight * (said != actual) for said in range(len(weights))] for actual, weight in enumerate(weights)]
 
 
-def cost_value(cost: Cost) -> Column:
-    return column(cost).cast("double") if isinstance(cost, str) else F.lit(cost)
-
-
-def decision_costs(grid: list[list[Cost]], actual: Column) -> list[Column]:
-    """For each class that could be predicted, what that would cost on a row whose class has the index ``actual``."""
-    return [F.array(*[cost_value(row[said]) for row in grid])[actual] for said in range(len(grid))]
-
-
-def is_amount(name: str) -> str:
-    return f"double({name}) between 0 and 1.7e308d"
-
-
 def amounts_error(name: str, rows: int) -> ImbalError:
     return ImbalError(
         f"Column {name!r} is negative, null, NaN or infinite in {rows:,} rows, but costs and weights must be finite"
         " and non-negative. Fill or filter those rows."
     )
-
-
-def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
-    """Check columns of costs or weights in one narrow pass."""
-    if names:
-        require_numeric(df, names, role)
-        faults = df.selectExpr(*[f"count(1) - count_if({is_amount(quoted(name))})" for name in names]).collect()[0]
-        for name, rows in zip(names, faults, strict=True):
-            if rows:
-                raise amounts_error(name, rows)

@@ -17,12 +17,12 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.utils import is_remote
 
-from spark_imbal.core.archive import Archive, unpacker
+from spark_imbal.core.archive import Archive
+from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
-from spark_imbal.core.params import Configured
+from spark_imbal.core.saved_format import FORMAT_VERSION, unpacker
 
-FORMAT_VERSION = 1
 TRUST_SETTING = "spark.imbal.trustPickles"
 """For loaders that take no ``trusted`` argument, such as ``CrossValidatorModel.load``."""
 
@@ -134,8 +134,8 @@ class _Reader(MLReader):  # type: ignore[type-arg]
         stage = _load(spark, str(path), trusted)
         fitted = getattr(self.expected, "_model_type", None) or self.expected
         if not isinstance(stage, (self.expected, fitted)):
-            found = stage._public_name() if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
-            raise ImbalError(f"{path} holds a {found}, not a {self.expected.__name__}. Use that class's load.")
+            held = stage._public_name() if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
+            raise ImbalError(f"{path} holds a {held}, not a {self.expected.__name__}. Use that class's load.")
         return stage
 
 

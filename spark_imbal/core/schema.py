@@ -9,9 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError, hint, listed
-
-MAX_FEATURE_COLUMNS = 10_000
-MAX_VECTOR_WIDTH = 2**24
+from spark_imbal.core.limits import LIMITS
 
 TEXT = (T.StringType, T.CharType, T.VarcharType)
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
@@ -104,8 +102,8 @@ def feature_columns(
     require_columns(df, names, "inputCols")
     if label in names:
         raise ImbalError(f"The label {label!r} is among the features. Take it out of inputCols.")
-    if not 0 < len(names) <= MAX_FEATURE_COLUMNS:
-        raise ImbalError(f"inputCols names {len(names):,} features; give from 1 to {MAX_FEATURE_COLUMNS:,}.")
+    if not 0 < len(names) <= LIMITS.feature_columns:
+        raise ImbalError(f"inputCols names {len(names):,} features; give from 1 to {LIMITS.feature_columns:,}.")
     schema = df.schema
     fields = [schema[name] for name in names]
     if len(fields) == 1 and is_vector_type(fields[0].dataType):

@@ -6,8 +6,7 @@ from fractions import Fraction
 
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label, find_label
-
-MAX_GENERATED_ROWS = 10**11
+from spark_imbal.core.limits import LIMITS
 
 
 def _nearest_row(rows: Fraction) -> int:
@@ -15,25 +14,25 @@ def _nearest_row(rows: Fraction) -> int:
 
 
 def final_counts(
-    found: Mapping[Label, int], grow: bool, ratio: float, counts: Mapping[Label, int] | None = None
+    current: Mapping[Label, int], grow: bool, ratio: float, counts: Mapping[Label, int] | None = None
 ) -> dict[Label, int]:
     """``ratio`` is the smallest class over the largest, after sampling; ``counts`` overrides it."""
     # As written, not as stored: 0.29 times 100 is 28.999... in binary.
     exact = Fraction(repr(ratio))
     if counts is not None:
-        final = dict(found) | {find_label(label, found, "counts"): count for label, count in counts.items()}
+        final = dict(current) | {find_label(label, current, "counts"): count for label, count in counts.items()}
     elif grow:
-        final = {label: max(rows, _nearest_row(exact * max(found.values()))) for label, rows in found.items()}
+        final = {label: max(rows, _nearest_row(exact * max(current.values()))) for label, rows in current.items()}
     else:
-        final = {label: min(rows, _nearest_row(min(found.values()) / exact)) for label, rows in found.items()}
-    for label, rows in found.items():
+        final = {label: min(rows, _nearest_row(min(current.values()) / exact)) for label, rows in current.items()}
+    for label, rows in current.items():
         if final[label] != rows and (final[label] > rows) != grow:
             does, other = ("adds", "an under-sampler") if grow else ("removes", "an over-sampler")
             raise ImbalError(
                 f"counts asks for {final[label]:,} rows of class {label!r}, which has {rows:,}, but this sampler only"
                 f" {does} rows. Change the count, or use {other}."
             )
-    added = sum(final.values()) - sum(found.values())
-    if added > MAX_GENERATED_ROWS:
-        raise ImbalError(f"That would add {added:,} rows; the limit is {MAX_GENERATED_ROWS:,}. Ask for fewer.")
+    added = sum(final.values()) - sum(current.values())
+    if added > LIMITS.generated_rows:
+        raise ImbalError(f"That would add {added:,} rows; the limit is {LIMITS.generated_rows:,}. Ask for fewer.")
     return final

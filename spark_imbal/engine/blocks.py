@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
 from spark_imbal.engine.exchange import Batches, exchange, exchange_rows, partitions_for
 from spark_imbal.engine.frames import BLOB, blob, collect_blobs, local_frame, unblob
@@ -18,12 +19,6 @@ from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, add_all, join
 
 Step = Callable[[DataFrame], DataFrame]
-
-_FAN_IN = 16
-_STATE_BYTES_ON_DRIVER, _STATE_BYTES_IN_TASK = 2**25, 2**28
-"""The JVM makes about ten copies of a state that it collects, and a driver has 1 GB by default."""
-_DEEPEST_CHAIN = 5
-_VIEWED_ROWS_IN_TASK = 1_000_000
 
 
 def _mapped(change: Callable[[Block], Block]) -> Step:
@@ -56,19 +51,19 @@ class SparkBlocks:
         read, partitions = self._read, self._partitions
         states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
         # Unless the number of partitions was given, the first total finds it, and so should be a small one.
-        while partitions > np.clip(_STATE_BYTES_ON_DRIVER // state_bytes, 1, _FAN_IN):
-            partitions = math.ceil(partitions / np.clip(_STATE_BYTES_IN_TASK // state_bytes, 2, _FAN_IN))
+        while partitions > np.clip(LIMITS.state_bytes_on_driver // state_bytes, 1, LIMITS.fan_in):
+            partitions = math.ceil(partitions / np.clip(LIMITS.state_bytes_in_task // state_bytes, 2, LIMITS.fan_in))
             states = _summed(states, partitions)
-        found = self._collect(states)
-        self._partitions = self._partitions or len(found)
-        return add_all(found)
+        sums = self._collect(states)
+        self._partitions = self._partitions or len(sums)
+        return add_all(sums)
 
     def update(self, change: Callable[[Block], Block]) -> None:
         self.advance(_mapped(change))
 
     def advance(self, step: Step) -> None:
         steps = [step]
-        if len(self._chain) > _DEEPEST_CHAIN:
+        if len(self._chain) > LIMITS.cached_updates:
             while len(self._chain) > 1 and len(self._chain[-1][1]) <= len(steps):
                 frame, earlier = self._chain.pop()
                 self._stale.append(frame)
@@ -95,10 +90,10 @@ class SparkBlocks:
         self._chain.append((frame, steps))
 
     def _collect(self, frame: DataFrame) -> list[Any]:
-        found = collect_blobs(frame)
+        values = collect_blobs(frame)
         while self._stale:
             self._stale.pop().unpersist()
-        return found
+        return values
 
 
 def _summed(states: DataFrame, tasks: int) -> DataFrame:
@@ -117,9 +112,9 @@ def streamed(frame: DataFrame, prepare: Callable[[pa.Table], Block], tasks: int)
 
 def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) -> Blocks:
     """Read-only blocks of a few cached numbers a row, on the driver while they are few."""
-    if rows <= frames.DRIVER_ROWS:
+    if rows <= LIMITS.driver_rows:
         return LocalBlocks([prepare(frames.collect(frame))])
-    return streamed(frame, prepare, partitions_for(rows / _VIEWED_ROWS_IN_TASK))
+    return streamed(frame, prepare, partitions_for(rows / LIMITS.viewed_rows_in_task))
 
 
 def solve(
@@ -137,8 +132,8 @@ def solve(
 
 
 @dataclass
-class Marks:
-    """A few numbers for each of some rows, with the rows' ``group`` and ``key``."""
+class RowStats:
+    """A few numbers for each of some rows, with the rows' ``cohort`` and ``key``."""
 
     blocks: Blocks
     source: DataFrame
@@ -154,17 +149,17 @@ class Marks:
             chosen = select(block)
             return [pa.record_batch([pa.array(chosen[name], pa.int64()) for name in names], names=list(names))]
 
-        if self.blocks.total(lambda block: len(columns(block)[0])) > frames.DRIVER_ROWS:
+        if self.blocks.total(lambda block: len(columns(block)[0])) > LIMITS.driver_rows:
             return self.source.mapInArrow(lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
         table = pa.Table.from_batches(self.blocks.total(columns))
         return local_frame(self.source.sparkSession, table, schema).hint("broadcast")
 
 
 @contextmanager
-def marks(notes: DataFrame, most_rows: int) -> Iterator[Marks]:
+def held_stats(notes: DataFrame, most_rows: int) -> Iterator[RowStats]:
     """Compute a frame of blocks once."""
-    if most_rows <= frames.DRIVER_ROWS:
-        yield Marks(LocalBlocks([join(collect_blobs(notes))]), notes)
+    if most_rows <= LIMITS.driver_rows:
+        yield RowStats(LocalBlocks([join(collect_blobs(notes))]), notes)
     else:
         with SparkBlocks(notes) as blocks:
-            yield Marks(blocks, notes)
+            yield RowStats(blocks, notes)

@@ -9,18 +9,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import BLOB, blob, unblob
 from spark_imbal.engine.packing import packed
-from spark_imbal.kernels.hashing import partition_tickets
-
-MAX_PARTITIONS = 20_000
+from spark_imbal.kernels.random.hashing import partition_keys
 
 Batches = Iterable[pa.RecordBatch]
 
 
-def partitions_for(work: float, most: int = MAX_PARTITIONS) -> int:
+def partitions_for(work: float, most: float = math.inf) -> int:
     """Partitions for ``work`` times what one should do: an even number, so that no core waits for a last one."""
-    return max(1, min(1 if work <= 1 else 2 * math.ceil(work / 2), most, MAX_PARTITIONS))
+    return int(max(1, min(1 if work <= 1 else 2 * math.ceil(work / 2), most, LIMITS.partitions)))
 
 
 def exchange(
@@ -30,22 +29,22 @@ def exchange(
     receive: Callable[[int, list[Any]], Batches],
     schema: T.StructType | str = BLOB,
 ) -> DataFrame:
-    """``send`` addresses parcels to tasks; ``receive`` gets all of one task's parcels, in no fixed order."""
+    """``send`` addresses payloads to tasks; ``receive`` gets all of one task's payloads, in no fixed order."""
     # Hash partitioning would leave some partitions with several tasks and others with none.
-    tickets = partition_tickets(partitions)
+    targets = partition_keys(partitions)
 
     def pack(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for task, parcel in send(batches):
-            address = [pa.array([value], pa.int32()) for value in (tickets[task % partitions], task)]
-            yield pa.record_batch([*address, blob(parcel).column(0)], names=["ticket", "task", "blob"])
+        for task, payload in send(batches):
+            address = [pa.array([value], pa.int32()) for value in (targets[task % partitions], task)]
+            yield pa.record_batch([*address, blob(payload).column(0)], names=["target", "task", "blob"])
 
     def unpack(batches: Batches) -> Iterator[pa.RecordBatch]:
-        parcels = (pair for batch in batches for pair in zip(batch["task"].to_pylist(), unblob([batch]), strict=True))
-        for task, pairs in groupby(parcels, key=lambda pair: pair[0]):
-            yield from receive(task, [parcel for _, parcel in pairs])
+        payloads = (pair for batch in batches for pair in zip(batch["task"].to_pylist(), unblob([batch]), strict=True))
+        for task, pairs in groupby(payloads, key=lambda pair: pair[0]):
+            yield from receive(task, [payload for _, payload in pairs])
 
-    parcels = frame.mapInArrow(pack, f"ticket int, task int, {BLOB}")
-    return parcels.repartition(partitions, "ticket").sortWithinPartitions("task").mapInArrow(unpack, schema)
+    payloads = frame.mapInArrow(pack, f"target int, task int, {BLOB}")
+    return payloads.repartition(partitions, "target").sortWithinPartitions("task").mapInArrow(unpack, schema)
 
 
 def exchange_rows(

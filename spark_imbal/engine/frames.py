@@ -11,16 +11,12 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block
 
-DRIVER_ROWS = 1_000_000
-"""The most rows of keys, scores or other single numbers that are brought to the driver."""
-
 CHUNK_BYTES = 2**24
 BLOB = "blob binary"
-_ROWS_IN_PLAN = 20_000
-_COPIES_AT_ONCE = 10_000
 
 
 def chunks(batches: Iterable[pa.RecordBatch], size: int = CHUNK_BYTES) -> Iterator[pa.Table]:
@@ -65,7 +61,7 @@ def collect(frame: DataFrame) -> pa.Table:
 
 def local_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
     nothing = spark.range(0, 1, numPartitions=1)
-    if hasattr(type(nothing), "toArrow") and 0 < len(table) <= _ROWS_IN_PLAN:
+    if hasattr(type(nothing), "toArrow") and 0 < len(table) <= LIMITS.rows_in_plan:
         return spark.createDataFrame(table, schema)
     return nothing.mapInArrow(lambda batches: (part for _ in batches for part in table.to_batches(10_000)), schema)
 
@@ -91,9 +87,9 @@ def literal(value: Any) -> str:
     return f"{int(value)}L"
 
 
-def by_group(values: Sequence[Any]) -> str:
-    """SQL for the value of each row's group; null for a row without one."""
-    return f"{literal(list(values))}[grp]"
+def by_cohort(values: Sequence[Any]) -> str:
+    """SQL for the value of each row's cohort; null for a row without one."""
+    return f"{literal(list(values))}[cohort]"
 
 
 def among(name: str, values: Iterable[int]) -> Column:
@@ -103,9 +99,9 @@ def among(name: str, values: Iterable[int]) -> Column:
 
 def replicate(frame: DataFrame, times: str, most: int) -> DataFrame:
     """Each row ``times`` times (from 1 to ``most``), with its number in ``copy``."""
-    if most <= _COPIES_AT_ONCE:
+    if most <= LIMITS.copies_at_once:
         return frame.selectExpr("*", f"explode(sequence(0L, {times} - 1)) as copy")
-    runs = frame.selectExpr("*", f"explode(sequence(0L, {times} - 1, {_COPIES_AT_ONCE}L)) as run")
+    runs = frame.selectExpr("*", f"explode(sequence(0L, {times} - 1, {LIMITS.copies_at_once}L)) as run")
     # A count given to repartition stops Spark from judging the runs by their small size and joining them again.
-    runs = runs.repartition(min(max(most // (25 * _COPIES_AT_ONCE), 32), 2000), "key", "run")
-    return runs.selectExpr("*", f"explode(sequence(run, least(run + {_COPIES_AT_ONCE}, {times}) - 1)) as copy")
+    runs = runs.repartition(min(max(most // (25 * LIMITS.copies_at_once), 32), 2000), "key", "run")
+    return runs.selectExpr("*", f"explode(sequence(run, least(run + {LIMITS.copies_at_once}, {times}) - 1)) as copy")

@@ -1,6 +1,6 @@
 """A random key for every row that depends on the rows and the seed alone, not on their order or partitioning.
 
-A key is a hash of a few columns, or of all of them. A census of the hashes finds rows that share one, and those are
+A key is a hash of a few columns, or of all of them. Counting the hashes finds rows that share one, and those are
 numbered, so that identical rows are still drawn independently.
 """
 
@@ -14,73 +14,66 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import quoted, require_columns
-from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import SparkBlocks
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import as_block, blob, by_group, collect, local_frame, replicate
+from spark_imbal.engine.frames import as_block, blob, by_cohort, collect, local_frame, replicate
 from spark_imbal.engine.naming import picked
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, join, take
-from spark_imbal.kernels.cuts import key_cuts
-from spark_imbal.kernels.hashing import POSITIONS, mix, salt_of
-from spark_imbal.kernels.quotas import spread
+from spark_imbal.kernels.random.boundaries import key_boundaries
+from spark_imbal.kernels.random.hashing import POSITIONS, mix, salt_of
+from spark_imbal.kernels.random.quotas import spread
 
 POSITION = "shiftrightunsigned(key, 11)"
 
-SMALL_ROWS = 200_000
-"""Below this, a shuffle of every row costs less than the extra scan that avoids it."""
 
-MAX_NUMBERED_COPIES = 1_000_000
-"""More copies of one row than this are counted and made again, not numbered in one task."""
-
-_CENSUS_ROWS_IN_TASK = 2_000_000
-_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
 _VARIED = (T.DoubleType, T.FloatType, T.LongType, T.DecimalType, T.TimestampType)
 
 
 @dataclass
 class Keyed:
-    """``frame`` is the table's labelled rows with a ``key``; ``keys`` holds every row's group and key."""
+    """``frame`` is the table's labelled rows with a ``key``; ``keys`` holds every row's cohort and key."""
 
     table: Table
     frame: DataFrame
     keys: Blocks
     salt: int
 
-    def cuts(self, ranks: dict[int, list[int]]) -> dict[int, list[int]]:
-        """For each group, the positions that exactly these many of its keys come before."""
-        return key_cuts(self.keys, dict(enumerate(self.table.sizes.tolist())), ranks)
+    def boundaries(self, ranks: dict[int, list[int]]) -> dict[int, list[int]]:
+        """For each cohort, the positions that exactly these many of its keys come before."""
+        return key_boundaries(self.keys, dict(enumerate(self.table.sizes.tolist())), ranks)
 
     def sample(self, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
         """Some rows of every class, in a fixed order, and how many rows each stands for."""
         counts = np.array(list(self.table.counts.values()))
-        wanted = np.minimum(counts, np.maximum(_SAMPLE_ROWS, counts / 100))
-        room = _SAMPLE_VALUES / max(self.table.features.stored, 1)
+        wanted = np.minimum(counts, np.maximum(LIMITS.sample_rows, counts / 100))
+        room = LIMITS.sample_values / max(self.table.features.stored, 1)
         wanted = np.maximum(wanted * min(1, room / wanted.sum()), 100)
         rates = np.minimum(wanted / counts, 1)[self.table.class_of]
         # Salted again, so that the sample says nothing about the rows that a draw takes.
-        taken = f"shiftrightunsigned(xxhash64(key, -1L), 11) < {by_group((rates * POSITIONS).tolist())}"
-        sample = collect(picked(self.frame.where(taken), columns, "grp", "key")).sort_by("key")
-        return sample, 1 / rates[sample["grp"].to_numpy()]
+        taken = f"shiftrightunsigned(xxhash64(key, -1L), 11) < {by_cohort((rates * POSITIONS).tolist())}"
+        sample = collect(picked(self.frame.where(taken), columns, "cohort", "key")).sort_by("key")
+        return sample, 1 / rates[sample["cohort"].to_numpy()]
 
 
 @contextmanager
 def keyed(table: Table, seed: int, purpose: str, id_name: str | None = None) -> Iterator[Keyed]:
     # With the row count in the salt, a draw from the result of a draw is independent of it.
     salt = salt_of(seed, purpose, table.rows)
-    labelled = table.frame.where("grp is not null") if table.invalid_rows else table.frame
-    # A hash's lowest bits are its group, so that the census sends one column and not two.
+    labelled = table.frame.where("cohort is not null") if table.invalid_rows else table.frame
+    # A hash's lowest bits are its cohort, so that counting them sends one column and not two.
     choices, mask = _identities(table, id_name), 2 ** (len(table.sizes) - 1).bit_length() - 1
     for names in choices:
         hashed = labelled.selectExpr(
-            "*", f"{_hash_of([f'{salt}L', 'grp', *map(quoted, names)])} & {~mask}L | grp as key"
+            "*", f"{_hash_of([f'{salt}L', 'cohort', *map(quoted, names)])} & {~mask}L | cohort as key"
         )
-        with _census(hashed.select("key"), table.rows, mask) as census:
-            repeated, most = census.total(lambda block: (int((block["copies"] > 1).sum()), [block["copies"].max()]))
+        with _key_counts(hashed.select("key"), table.rows, mask) as key_counts:
+            repeated, most = key_counts.total(lambda block: (int((block["copies"] > 1).sum()), [block["copies"].max()]))
             if not repeated or names is choices[-1]:
-                frame = _told_apart(hashed, table.rows, census, repeated, int(max(most))) if repeated else hashed
-                yield Keyed(table, frame, census, salt)
+                frame = _told_apart(hashed, table.rows, key_counts, repeated, int(max(most))) if repeated else hashed
+                yield Keyed(table, frame, key_counts, salt)
                 return
 
 
@@ -98,7 +91,7 @@ def _identities(table: Table, id_name: str | None) -> list[list[str]]:
     fields = [field for field in table.frame.schema.fields[:-1] if _is_hashable(field.dataType)]
     varied = [field.name for field in fields if isinstance(field.dataType, _VARIED)][:3]
     choices = [table.inner([id_name])] if id_name else []
-    if table.rows > SMALL_ROWS and varied and len(fields) > 8:
+    if table.rows > LIMITS.small_rows and varied and len(fields) > 8:
         choices.append(varied)
     return [*choices, [field.name for field in fields]]
 
@@ -112,22 +105,24 @@ def _is_hashable(kind: T.DataType) -> bool:
 
 
 @contextmanager
-def _census(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
+def _key_counts(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
     def numbered(block: Block) -> Iterator[Block]:
         counted = _counted(block)
-        return _numbered_in_parts(counted | {"group": (counted["key"] & mask).astype(np.int32)})
+        return _numbered_in_parts(counted | {"cohort": (counted["key"] & mask).astype(np.int32)})
 
-    if rows <= frames.DRIVER_ROWS:
+    if rows <= LIMITS.driver_rows:
         yield LocalBlocks(numbered(as_block(collect(hashes))))
         return
-    tasks = partitions_for(rows / _CENSUS_ROWS_IN_TASK)
+    tasks = partitions_for(rows / LIMITS.keys_in_task)
 
     def send(chunk: pa.Table) -> Iterator[tuple[int, Block]]:
         counted = _counted(as_block(chunk))
         return ((task, take(counted, members)) for task, members in by_value((counted["key"] >> 32) % tasks))
 
-    with SparkBlocks(exchange_rows(hashes, send, tasks, lambda _, parts: map(blob, numbered(join(parts))))) as census:
-        yield census
+    with SparkBlocks(
+        exchange_rows(hashes, send, tasks, lambda _, parts: map(blob, numbered(join(parts))))
+    ) as key_counts:
+        yield key_counts
 
 
 def _counted(block: Block) -> Block:
@@ -143,7 +138,7 @@ def _counted(block: Block) -> Block:
 
 def _numbered(counted: Block, first: int) -> Block:
     """One entry for each copy, from number ``first`` on. Copy 0 keeps the hash as its key, and the count."""
-    owner, copy = spread(np.minimum(counted["copies"] - first, MAX_NUMBERED_COPIES))
+    owner, copy = spread(np.minimum(counted["copies"] - first, LIMITS.numbered_copies))
     rows, copy = take(counted, owner), copy + first
     return rows | {"key": np.where(copy, mix(rows["key"], copy), rows["key"]), "copies": rows["copies"] * (copy == 0)}
 
@@ -153,17 +148,17 @@ def _numbered_in_parts(counted: Block) -> Iterator[Block]:
     if counted["copies"].max() == 1:
         yield counted
         return
-    for first in range(0, counted["copies"].max(), MAX_NUMBERED_COPIES):
+    for first in range(0, counted["copies"].max(), LIMITS.numbered_copies):
         left = take(counted, counted["copies"] > first) if first else counted
-        ends = np.cumsum(np.minimum(left["copies"] - first, MAX_NUMBERED_COPIES))
-        for _, members in by_value((ends - 1) // _CENSUS_ROWS_IN_TASK):
+        ends = np.cumsum(np.minimum(left["copies"] - first, LIMITS.numbered_copies))
+        for _, members in by_value((ends - 1) // LIMITS.keys_in_task):
             yield _numbered(take(left, members), first)
 
 
-def _told_apart(hashed: DataFrame, rows: int, census: Blocks, repeated: int, most: int) -> DataFrame:
-    if rows <= SMALL_ROWS or repeated > frames.DRIVER_ROWS:
+def _told_apart(hashed: DataFrame, rows: int, key_counts: Blocks, repeated: int, most: int) -> DataFrame:
+    if rows <= LIMITS.small_rows or repeated > LIMITS.driver_rows:
         return _with_copy_numbers(hashed, rows, most)
-    keys = np.concatenate(census.total(lambda block: [block["key"][block["copies"] > 1]]))
+    keys = np.concatenate(key_counts.total(lambda block: [block["key"][block["copies"] > 1]]))
     shared = F.broadcast(local_frame(hashed.sparkSession, pa.table({"key": keys}), "key long"))
     single, copied = (picked(hashed.join(shared, "key", how), hashed.columns) for how in ("anti", "semi"))
     return single.union(_with_copy_numbers(copied, min(repeated * most, rows), most))
@@ -178,13 +173,13 @@ def _with_copy_numbers(hashed: DataFrame, size: int, most: int) -> DataFrame:
         parts += [f"isnull({name})" if atomic else f"to_json(named_struct('value', {name}))"]
         parts += [name] * _is_hashable(field.dataType)
     rows = hashed.selectExpr("*", f"{_hash_of(parts)} as content")
-    in_order = "over (partition by grp, key order by content)"
-    if most <= MAX_NUMBERED_COPIES:
+    in_order = "over (partition by cohort, key order by content)"
+    if most <= LIMITS.numbered_copies:
         # Once this is cached, Spark would keep its default 200 partitions, each a Python task in every later pass.
-        rows = rows.repartition(partitions_for(size / SMALL_ROWS + 1), "grp", "key")
+        rows = rows.repartition(partitions_for(size / LIMITS.small_rows + 1), "cohort", "key")
         rows = rows.selectExpr("*", f"bigint(row_number() {in_order} - 1) as copy")
     else:
-        same = ["grp", "key", "content"]
+        same = ["cohort", "key", "content"]
         counts = rows.groupBy(same).count().selectExpr("*", f"sum(count) {in_order} - count as first")
         rows = replicate(rows.dropDuplicates(same).join(counts, same), "count", most)
         rows = rows.withColumn("copy", F.expr("first + copy"))

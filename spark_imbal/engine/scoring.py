@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.labels import Label, class_tag, pick, tagged_classes
+from spark_imbal.core.label_columns import class_tag, pick, tagged_classes
+from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
 
 Compute = Callable[[list[pa.Array]], np.ndarray]
@@ -29,8 +30,8 @@ def computed(inputs: Sequence[Column], start: Callable[[], Compute], width: int 
 
     names = [f"v{index}" for index in range(width or 1)]
     schema = ", ".join(f"{name} {'double' if width else 'array<double>'}" for name in names)
-    found = F.pandas_udf(run, schema)(*inputs)  # type: ignore[call-overload]
-    return F.array(*[found[name] for name in names]) if width else found["v0"]
+    outputs = F.pandas_udf(run, schema)(*inputs)  # type: ignore[call-overload]
+    return F.array(*[outputs[name] for name in names]) if width else outputs["v0"]
 
 
 def free_name(df: DataFrame, name: str) -> str:

@@ -10,31 +10,20 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.labels import MAX_CLASSES, checked_counts, label_value
-from spark_imbal.core.schema import (
-    MAX_VECTOR_WIDTH,
-    FeatureColumns,
-    column,
-    is_plain_type,
-    require_columns,
-    vector_parts,
-)
+from spark_imbal.core.label_columns import label_value
+from spark_imbal.core.labels import checked_counts
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.schema import FeatureColumns, column, is_plain_type, require_columns, vector_parts
 from spark_imbal.engine.frames import literal, local_frame
 from spark_imbal.engine.naming import PREFIX, inner_names, picked, renamed
-from spark_imbal.kernels.quotas import shares
-from spark_imbal.kernels.space import Features
-
-MAX_GROUPS = 50_000
-"""Combinations of a class and a stratum."""
-
-_WIDEST_DENSE = 1024
-_GROUPS_IN_LOOKUP = 256
+from spark_imbal.kernels.neighbours.space import Features
+from spark_imbal.kernels.random.quotas import shares
 
 
 class Table:
-    """``frame`` has the user's ``columns``, and ``grp``, which numbers the groups and is null without a label.
+    """``frame`` has the user's ``columns``, and ``cohort``, which numbers the cohorts and is null without a label.
 
-    A group is one class within one stratum. ``names`` maps the user's column names to those in ``frame``.
+    A cohort is one class within one stratum. ``names`` maps the user's column names to those in ``frame``.
     """
 
     def __init__(
@@ -56,34 +45,36 @@ class Table:
         counted = (
             df.groupBy(self.labels, stratum, F.xxhash64(stratum, self.labels), *map(column, strata))
             .agg(F.count(F.lit(1)), *(_vector_facts(df, vector) if vector else []))
-            .limit(MAX_GROUPS + 1)
+            .limit(LIMITS.cohorts + 1)
             .collect()
         )
         size = 3 + len(strata)
-        found: Counter[Any] = Counter()
+        by_label: Counter[Any] = Counter()
         for row in counted:
-            found[row[0]] += row[size]
-        if len(counted) > MAX_GROUPS and len(found) <= MAX_CLASSES:
-            raise ImbalError(f"strataCols make more than {MAX_GROUPS:,} groups with the classes. Use coarser strata.")
-        self.counts = checked_counts(found, label, invalid != "error", least_classes)
-        self.classes, self.invalid_rows, self.rows = list(self.counts), found[None], sum(self.counts.values())
+            by_label[row[0]] += row[size]
+        if len(counted) > LIMITS.cohorts and len(by_label) <= LIMITS.classes:
+            raise ImbalError(
+                f"strataCols make more than {LIMITS.cohorts:,} groups with the classes. Use coarser strata."
+            )
+        self.counts = checked_counts(by_label, label, invalid != "error", least_classes)
+        self.classes, self.invalid_rows, self.rows = list(self.counts), by_label[None], sum(self.counts.values())
 
-        groups = sorted((row for row in counted if row[0] is not None), key=lambda row: row[:2])
-        self.sizes = np.array([row[size] for row in groups])
-        self.class_of = np.unique(np.array([row[0] for row in groups], dtype=object), return_inverse=True)[1]
-        self.stratum_of = np.unique([row[1] for row in groups], return_inverse=True)[1]
-        self._strata = [dict(zip(strata, row[3:size])) for row in groups]
-        self.frame = self._numbered(F.xxhash64(stratum, self.labels), [row[2] for row in groups])
-        self.features = self._features(features, [row[size + 1 :] for row in groups]) if features else Features()
+        cohorts = sorted((row for row in counted if row[0] is not None), key=lambda row: row[:2])
+        self.sizes = np.array([row[size] for row in cohorts])
+        self.class_of = np.unique(np.array([row[0] for row in cohorts], dtype=object), return_inverse=True)[1]
+        self.stratum_of = np.unique([row[1] for row in cohorts], return_inverse=True)[1]
+        self._strata = [dict(zip(strata, row[3:size])) for row in cohorts]
+        self.frame = self._numbered(F.xxhash64(stratum, self.labels), [row[2] for row in cohorts])
+        self.features = self._features(features, [row[size + 1 :] for row in cohorts]) if features else Features()
 
-    def _numbered(self, group_hash: Column, hashes: list[int]) -> DataFrame:
+    def _numbered(self, cohort_hash: Column, hashes: list[int]) -> DataFrame:
         name = f"{PREFIX}hash"
-        frame = renamed(self.source.select("*", group_hash.alias(name)), [*self.columns, name])
-        if len(hashes) <= _GROUPS_IN_LOOKUP:
+        frame = renamed(self.source.select("*", cohort_hash.alias(name)), [*self.columns, name])
+        if len(hashes) <= LIMITS.cohorts_in_lookup:
             numbers = f"map_from_arrays({literal(hashes)}, {literal(list(range(len(hashes))))})"
-            return picked(frame, self.columns, f"int(try_element_at({numbers}, {name})) as grp")
-        lookup = pa.table({name: hashes, "grp": np.arange(len(hashes), dtype=np.int32)})
-        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, f"{name} long, grp int"))
+            return picked(frame, self.columns, f"int(try_element_at({numbers}, {name})) as cohort")
+        lookup = pa.table({name: hashes, "cohort": np.arange(len(hashes), dtype=np.int32)})
+        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, f"{name} long, cohort int"))
         return frame.join(numbered, name, "left").drop(name)
 
     def _features(self, columns: FeatureColumns, facts: list[tuple[Any, ...]]) -> Features:
@@ -91,13 +82,13 @@ class Table:
             numeric, categorical = (self.inner(names) for names in (columns.numeric, columns.categorical))
             return Features(numeric, categorical, stored=len(columns.order))
         widths = sorted({width for fact in facts for width in fact[:2] if width is not None})
-        if len(widths) != 1 or not 0 < widths[0] <= MAX_VECTOR_WIDTH:
+        if len(widths) != 1 or not 0 < widths[0] <= LIMITS.vector_width:
             raise ImbalError(
-                f"Every vector in {columns.vector!r} must have the same length, from 1 to {MAX_VECTOR_WIDTH:,}, but the"
-                f" lengths include {widths or 'only null'}. Fix or filter the odd rows."
+                f"Every vector in {columns.vector!r} must have the same length, from 1 to {LIMITS.vector_width:,},"
+                f" but the lengths include {widths or 'only null'}. Fix or filter the odd rows."
             )
         stored = -(-sum(fact[2] or 0 for fact in facts) // self.rows)
-        sparse = widths[0] > _WIDEST_DENSE and 2 * stored < widths[0]
+        sparse = widths[0] > LIMITS.widest_dense and 2 * stored < widths[0]
         binary = list(columns.binary_slots)
         return Features(
             vector=self.names[columns.vector],
@@ -111,19 +102,19 @@ class Table:
     def inner(self, names: Iterable[str]) -> list[str]:
         return [self.names[name] for name in names]
 
-    def groups_of(self, classes: Iterable[int]) -> np.ndarray:
+    def cohorts_of(self, classes: Iterable[int]) -> np.ndarray:
         return np.flatnonzero(np.isin(self.class_of, list(classes)))
 
     def shared_out(self, rows: Sequence[int], weights: np.ndarray | None = None) -> np.ndarray:
-        """Rows for each class, shared among its groups in proportion to ``weights`` or to their sizes."""
+        """Rows for each class, shared among its cohorts in proportion to ``weights`` or to their sizes."""
         weights = self.sizes if weights is None else weights
-        return np.concatenate([shares(total, weights[self.groups_of([index])]) for index, total in enumerate(rows)])
+        return np.concatenate([shares(total, weights[self.cohorts_of([index])]) for index, total in enumerate(rows)])
 
-    def describe(self, group: int) -> str:
-        return f"Class {self.classes[self.class_of[group]]!r}{self.describe_stratum(group)}"
+    def describe(self, cohort: int) -> str:
+        return f"Class {self.classes[self.class_of[cohort]]!r}{self.describe_stratum(cohort)}"
 
-    def describe_stratum(self, group: int) -> str:
-        return f" in stratum {self._strata[group]}" if self._strata[group] else ""
+    def describe_stratum(self, cohort: int) -> str:
+        return f" in stratum {self._strata[cohort]}" if self._strata[cohort] else ""
 
     def originals(self) -> DataFrame:
         """The user's rows, less those that handleInvalid skips."""

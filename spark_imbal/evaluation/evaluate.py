@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.costs import COSTS, Costs
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
-from spark_imbal.core.params import BETA, LABEL_COL, NAME, POSITIVE, WEIGHTED, Setting, one_of
 from spark_imbal.core.persistence import Stage
+from spark_imbal.core.settings import BETA, LABEL_COL, NAME, POSITIVE, WEIGHTED, Setting, one_of
 from spark_imbal.engine.frames import cached
 from spark_imbal.evaluation.ranking import rank
 from spark_imbal.evaluation.result import Evaluation
 from spark_imbal.evaluation.scored import Scored
-from spark_imbal.kernels.metrics import COST_METRICS, LOSS_METRICS, METRICS, RANK_METRICS, SMALLER_IS_BETTER
+from spark_imbal.kernels.metrics.outcomes import COST_METRICS, LOSS_METRICS, METRICS, RANK_METRICS, SMALLER_IS_BETTER
 
 
 def evaluate(

@@ -6,18 +6,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import viewed
 from spark_imbal.evaluation.scored import Scored
 from spark_imbal.kernels.blocks import Block, add
-from spark_imbal.kernels.curves import Levels, areas, level_sums, thresholds_for
-from spark_imbal.kernels.metrics import ratio
-
-DRIVER_SCORES = 500_000
-"""The most scores of positive rows, or of any rows, that become thresholds on the driver."""
-
-ROWS_IN_WINDOW = 2_000_000
-_MOST_WINDOWS = 512
+from spark_imbal.kernels.metrics.curves import Levels, areas, level_sums, thresholds_for
+from spark_imbal.kernels.metrics.outcomes import ratio
 
 
 @dataclass
@@ -55,8 +50,8 @@ def score_levels(scored: Scored) -> tuple[list[Levels], bool]:
         costs = scored.decision_costs()
         columns["gain"] = costs[classes[0]] - costs[1 - classes[0]]
     rows = scored.narrow.select(*[value.alias(name) for name, value in columns.items()])
-    few = scored.rows * len(classes) <= DRIVER_SCORES
-    exact = few or sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= DRIVER_SCORES
+    few = scored.rows * len(classes) <= LIMITS.driver_scores
+    exact = few or sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= LIMITS.driver_scores
 
     held, others = None, rows
     if few:
@@ -108,11 +103,13 @@ def ranked_sums(rows: DataFrame, keys: list[str], size: int, *summed: str) -> Da
     sums = [F.expr(f"sum({name}) as {name}") for name in ("positives", "negatives", *summed)]
     levels = rows.groupBy(*keys, "value").agg(*sums)
     within, starts = keys, {"positives": "0d", "negatives": "0d"}
-    if size > ROWS_IN_WINDOW:
-        ranges = min(size // ROWS_IN_WINDOW + 1, _MOST_WINDOWS)
-        # The cuts only spread the work, so the result does not depend on where they fall.
-        cuts = rows.where("value != 0").approxQuantile("value", np.linspace(0, 1, ranges + 1)[1:-1].tolist(), 1e-3)
-        levels, within = levels.selectExpr("*", f"{_range_of(sorted(set(cuts)))} as span"), [*keys, "span"]
+    if size > LIMITS.rows_in_window:
+        ranges = min(size // LIMITS.rows_in_window + 1, LIMITS.windows)
+        # The boundaries only spread the work, so the result does not depend on where they fall.
+        boundaries = rows.where("value != 0").approxQuantile(
+            "value", np.linspace(0, 1, ranges + 1)[1:-1].tolist(), 1e-3
+        )
+        levels, within = levels.selectExpr("*", f"{_range_of(sorted(set(boundaries)))} as span"), [*keys, "span"]
         before = (
             f"over (partition by {', '.join(keys)} order by span desc rows between unbounded preceding and 1 preceding)"
         )
@@ -134,9 +131,9 @@ def ranked_sums(rows: DataFrame, keys: list[str], size: int, *summed: str) -> Da
     return levels.groupBy(keys).agg(*sums[:2], *map(F.expr, numerators), *sums[2:])
 
 
-def _range_of(cuts: list[float], first: int = 0) -> str:
-    if not cuts:
+def _range_of(boundaries: list[float], first: int = 0) -> str:
+    if not boundaries:
         return str(first)
-    half = len(cuts) // 2
-    below, above = _range_of(cuts[:half], first), _range_of(cuts[half + 1 :], first + half + 1)
-    return f"if(value < {cuts[half]!r}d, {below}, {above})"
+    half = len(boundaries) // 2
+    below, above = _range_of(boundaries[:half], first), _range_of(boundaries[half + 1 :], first + half + 1)
+    return f"if(value < {boundaries[half]!r}d, {below}, {above})"

@@ -9,8 +9,8 @@ import pandas as pd
 from spark_imbal.core.labels import Label
 from spark_imbal.evaluation.ranking import Ranking
 from spark_imbal.evaluation.scored import Scored
-from spark_imbal.kernels import intervals
-from spark_imbal.kernels.metrics import LOSS_METRICS, RANK_METRICS, Outcomes, cost_metrics, over_classes
+from spark_imbal.kernels.metrics import intervals
+from spark_imbal.kernels.metrics.outcomes import LOSS_METRICS, RANK_METRICS, Outcomes, cost_metrics, over_classes
 
 _THRESHOLD_COLUMNS = (
     "threshold",
@@ -49,24 +49,26 @@ class Evaluation:
         self._scale = scored.confusion.sum() / scored.weight_squares
 
         counted = scored.confusion if scored.weighted else scored.confusion.astype(np.int64)
-        found: dict[str, np.ndarray] = {}
+        measured: dict[str, np.ndarray] = {}
         each = {"support": counted.sum(axis=1)}
         self.confusion = None
         if scored.prediction:
             outcomes = Outcomes.of(scored.confusion)
-            found |= outcomes.metrics(self._positive, beta)
+            measured |= outcomes.metrics(self._positive, beta)
             each |= outcomes.by_class(beta)
             axes = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
             self.confusion = pd.DataFrame(counted, *axes)
         if ranking:
-            found |= zip(RANK_METRICS, over_classes(ranking.areas.T))
-            found |= zip(LOSS_METRICS, () if ranking.losses is None else ranking.losses[:, 0] / scored.confusion.sum())
+            measured |= zip(RANK_METRICS, over_classes(ranking.areas.T))
+            measured |= zip(
+                LOSS_METRICS, () if ranking.losses is None else ranking.losses[:, 0] / scored.confusion.sum()
+            )
             areas = np.full((len(self.classes), 2), np.nan)
             areas[scored.scored_classes] = ranking.areas
             each |= zip(RANK_METRICS, areas.T)
         if scored.prediction and scored.grid:
-            found |= cost_metrics(scored.cost_sums[0], scored.constant_costs)
-        self.metrics = {name: float(value) for name, value in found.items()}
+            measured |= cost_metrics(scored.cost_sums[0], scored.constant_costs)
+        self.metrics = {name: float(value) for name, value in measured.items()}
         self.byClass = pd.DataFrame(each, pd.Index(self.classes, name="class"))
         self.roc = self.pr = self.thresholds = self.calibration = self.topK = None
         if ranking and self._positive is not None:

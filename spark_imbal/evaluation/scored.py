@@ -10,23 +10,14 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_imbal.core.costs import COSTS, Costs, amounts_error, decision_costs, is_amount
+from spark_imbal.core.cost_columns import decision_costs, is_amount
+from spark_imbal.core.costs import COSTS, Costs, amounts_error
 from spark_imbal.core.errors import ImbalError, listed
-from spark_imbal.core.labels import (
-    MAX_CLASSES,
-    Label,
-    checked_counts,
-    class_index,
-    is_zero_one,
-    label_value,
-    positive_label,
-    same_label,
-    tagged_classes,
-)
+from spark_imbal.core.label_columns import class_index, label_value, tagged_classes
+from spark_imbal.core.labels import Label, checked_counts, is_zero_one, positive_label, same_label
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_numeric
 from spark_imbal.engine.scoring import score_at, score_values
-
-MAX_CONFUSION_CELLS = 200_000
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _ABSENT = "(other)"
@@ -76,10 +67,10 @@ class Scored:
     def count(self, positive: Label | None) -> None:
         """Find the classes and the sums for each pair of an actual and a predicted class."""
         cells = self._cells()
-        found: Counter[Any] = Counter()
+        by_label: Counter[Any] = Counter()
         for cell in cells:
-            found[cell["label"]] += cell["rows"]
-        counts = checked_counts(found, self.label, skip_nulls=False, least=1)
+            by_label[cell["label"]] += cell["rows"]
+        counts = checked_counts(by_label, self.label, skip_nulls=False, least=1)
         self._refuse_faults(cells)
         self.rows, self.counts = sum(counts.values()), counts
         said = {cell["said"] for cell in cells} if self.prediction else set()
@@ -105,14 +96,14 @@ class Scored:
             sums += [f"min({least}) as least", f"max({most}) as most"]
             sums += ["min(size(score)) as narrowest", "max(size(score)) as widest"] * self.is_vector
         keys = ["label", "said"] if self.prediction else ["label"]
-        return self.narrow.groupBy(keys).agg(*map(F.expr, sums)).limit(MAX_CONFUSION_CELLS + 1).collect()
+        return self.narrow.groupBy(keys).agg(*map(F.expr, sums)).limit(LIMITS.confusion_cells + 1).collect()
 
     def _refuse_faults(self, cells: list[Any]) -> None:
         if self.prediction:
-            if len(cells) > MAX_CONFUSION_CELLS or len({cell["said"] for cell in cells}) > MAX_CLASSES:
+            if len(cells) > LIMITS.confusion_cells or len({cell["said"] for cell in cells}) > LIMITS.classes:
                 raise ImbalError(
                     f"Column {self.prediction!r} has too many distinct values to be predicted classes; the limits are"
-                    f" {MAX_CLASSES:,} classes and {MAX_CONFUSION_CELLS:,} pairs. Pass scores as scoreCol."
+                    f" {LIMITS.classes:,} classes and {LIMITS.confusion_cells:,} pairs. Pass scores as scoreCol."
                 )
             if missing := sum(cell["rows"] for cell in cells if cell["said"] is None):
                 raise ImbalError(f"Column {self.prediction!r} is null or NaN in {missing:,} rows. Filter them out.")

@@ -11,12 +11,12 @@ from pyspark.sql import functions as F
 from spark_imbal.core.costs import Costs
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
-from spark_imbal.core.params import BETA, NAMES
+from spark_imbal.core.settings import BETA, NAMES
 from spark_imbal.engine.scoring import computed
 from spark_imbal.evaluation.ranking import one_against_rest, ranked_sums
 from spark_imbal.evaluation.scored import Scored
 from spark_imbal.kernels import arrays
-from spark_imbal.kernels.metrics import LOSS_METRICS, Outcomes, cost_metrics, over_classes, ratio
+from spark_imbal.kernels.metrics.outcomes import LOSS_METRICS, Outcomes, cost_metrics, over_classes, ratio
 
 
 def evaluate_by(
@@ -56,9 +56,9 @@ def evaluate_by(
     def compute(columns: list[pa.Array], width: int = len(names) * len(scored.classes)) -> np.ndarray:
         return np.column_stack(list(measure(arrays.matrix(columns[0], width, sparse=False)).values()))
 
-    found = segments.withColumn("found", computed([F.col("sums")], lambda: compute, len(metrics)))
-    values = [f"coalesce(found[{index}], double('nan'))" for index in range(len(metrics))]
-    return found.selectExpr(*keys, "size", *values).toDF(*by, "rows", *metrics)
+    measured = segments.withColumn("metrics", computed([F.col("sums")], lambda: compute, len(metrics)))
+    values = [f"coalesce(metrics[{index}], double('nan'))" for index in range(len(metrics))]
+    return measured.selectExpr(*keys, "size", *values).toDF(*by, "rows", *metrics)
 
 
 def _terms(scored: Scored) -> dict[str, Column]:
@@ -80,9 +80,9 @@ def _metrics(
 ) -> dict[str, np.ndarray]:
     sums = dict(zip(names, rows.reshape(len(rows), classes, len(names)).transpose(2, 0, 1)))
     actual, scored = sums["positives"], slice(None) if positive is None else [positive]
-    found = Outcomes(sums["hits"], actual, sums["predicted"]).metrics(positive, beta) if "hits" in sums else {}
+    metrics = Outcomes(sums["hits"], actual, sums["predicted"]).metrics(positive, beta) if "hits" in sums else {}
     if "ordered" in sums:
-        found["areaUnderROC"] = over_classes(ratio(sums["ordered"], actual * sums["negatives"])[:, scored])
-        found["averagePrecision"] = over_classes(ratio(sums["precise"], actual)[:, scored])
-    found |= {name: ratio(sums[name].sum(axis=1), actual.sum(axis=1)) for name in LOSS_METRICS if name in sums}
-    return found | (cost_metrics(sums["paid"].sum(axis=1), sums["constant"]) if "paid" in sums else {})
+        metrics["areaUnderROC"] = over_classes(ratio(sums["ordered"], actual * sums["negatives"])[:, scored])
+        metrics["averagePrecision"] = over_classes(ratio(sums["precise"], actual)[:, scored])
+    metrics |= {name: ratio(sums[name].sum(axis=1), actual.sum(axis=1)) for name in LOSS_METRICS if name in sums}
+    return metrics | (cost_metrics(sums["paid"].sum(axis=1), sums["constant"]) if "paid" in sums else {})

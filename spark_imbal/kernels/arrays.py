@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_imbal.kernels.quotas import spread
+from spark_imbal.kernels.random.quotas import spread
 
 MISSING = 0
 """The code of a null category."""

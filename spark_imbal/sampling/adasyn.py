@@ -3,7 +3,7 @@
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_imbal.engine.search import Search
+from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.shapes import SYNTHESIS, Synthesiser
 
 
@@ -22,6 +22,6 @@ class ADASYN(Synthesiser):
     settings = SYNTHESIS
 
     def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
-        questions = search.against_all(np.flatnonzero(added))
-        with search.mark(questions, self.getK(), lambda found: found.marked(weight=found.rivals.sum(axis=1))) as marks:
-            return self._weighted_parents(search, marks, added)
+        joins = search.against_all(np.flatnonzero(added))
+        with search.row_stats(joins, self.getK(), lambda graph: graph.stats(weight=graph.rivals.sum(axis=1))) as stats:
+            return self._weighted_parents(search, stats, added)

@@ -7,8 +7,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.params import COUNTS, NAME, NAMES, ROWS, Setting, number
 from spark_imbal.core.schema import column, feature_columns, require_columns, require_free
+from spark_imbal.core.settings import COUNTS, NAME, NAMES, ROWS, Setting, number
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.keys import Keyed, keyed
@@ -17,7 +17,9 @@ from spark_imbal.engine.table import Table
 SAMPLER = {
     **ROWS,
     "strataCols": Setting(
-        None, "Each class's target is shared among these groups in proportion; neighbours stay within a group.", NAMES
+        None,
+        "Each class's target is shared in proportion among the strata that these form, and neighbours stay within one.",
+        NAMES,
     ),
 }
 TARGETS = {
@@ -36,7 +38,7 @@ class Sampler(TrainOnly):
     _grows: ClassVar[bool] = False
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
-        """The new table. ``final`` is each group's target, for a sampler that has targets."""
+        """The new table. ``final`` is each cohort's target, for a sampler that has targets."""
         raise NotImplementedError
 
     def _check(self, table: Table, final: np.ndarray) -> None:
@@ -75,8 +77,8 @@ class Sampler(TrainOnly):
 
     def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
         """``added`` has the table's columns and, with an id, the ids of each row's ``parent`` and ``neighbor``."""
-        marked = added.select("*", *self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
-        return self._unchanged(table).union(marked)
+        flagged = added.select("*", *self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
+        return self._unchanged(table).union(flagged)
 
     def _outputs(self, parent: str, neighbor: str, added: bool) -> list[Column]:
         outputs = {}

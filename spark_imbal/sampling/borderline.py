@@ -4,12 +4,12 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import log
-from spark_imbal.core.params import Setting, one_of
-from spark_imbal.engine.routing import Found
-from spark_imbal.engine.search import Search
-from spark_imbal.engine.synthesis import with_rivals
+from spark_imbal.core.settings import Setting, one_of
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
+from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.search import Search
+from spark_imbal.neighbours.synthesis import with_rivals
 from spark_imbal.sampling.shapes import NEIGHBOURS, SYNTHESIS, Synthesiser
 
 _SAFE, _DANGER, _NOISE = range(3)
@@ -38,17 +38,17 @@ class BorderlineSMOTE(Synthesiser):
         self._require_in_strata(table, np.flatnonzero(final > table.sizes), "m")
 
     def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
-        with search.mark(search.against_all(np.flatnonzero(added)), self.getM(), _judged) as marks:
-            counts = marks.blocks.total(lambda block: np.bincount(block["state"], minlength=3))
+        with search.row_stats(search.against_all(np.flatnonzero(added)), self.getM(), _judged) as stats:
+            counts = stats.blocks.total(lambda block: np.bincount(block["state"], minlength=3))
             log.info("BorderlineSMOTE: %d minority rows are safe, %d are in DANGER and %d are noise", *counts)
             if self.getVariant() == 1:
-                return self._weighted_parents(search, marks, added)
-            parents, added = self._weighted_parents(search, marks, added, "rival")
+                return self._weighted_parents(search, stats, added)
+            parents, added = self._weighted_parents(search, stats, added, "rival")
             return with_rivals(search, parents, self.getIdCol()), added
 
 
-def _judged(found: Found) -> Block:
-    share = found.rivals.mean(axis=1)
+def _judged(graph: NeighbourGraph) -> Block:
+    share = graph.rivals.mean(axis=1)
     state = np.select([share == 1, share >= 0.5], [_NOISE, _DANGER], _SAFE)
-    nearest_rival = found.neighbours[np.arange(len(share)), found.rivals.argmax(axis=1)]
-    return found.marked(state=state, weight=state == _DANGER, rival=found.keys[nearest_rival])
+    nearest_rival = graph.neighbours[np.arange(len(share)), graph.rivals.argmax(axis=1)]
+    return graph.stats(state=state, weight=state == _DANGER, rival=graph.keys[nearest_rival])

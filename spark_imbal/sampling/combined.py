@@ -2,7 +2,7 @@
 
 from pyspark.sql import DataFrame
 
-from spark_imbal.core.params import Setting
+from spark_imbal.core.settings import Setting
 from spark_imbal.engine.frames import cached
 from spark_imbal.sampling.base import Sampler
 from spark_imbal.sampling.enn import EditedNearestNeighbours

@@ -2,8 +2,8 @@
 
 from pyspark.sql import DataFrame
 
-from spark_imbal.core.params import Setting
-from spark_imbal.engine.search import Search
+from spark_imbal.core.settings import Setting
+from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, Cleaner
 
 
@@ -21,7 +21,7 @@ class EditedNearestNeighbours(Cleaner):
 
     settings = {**SEARCH, "k": Setting(3, "Neighbours that must all share a row's class.", NEIGHBOURS)}
 
-    def _unwanted(self, search: Search, groups: list[int]) -> DataFrame:
-        questions = search.against_all(groups)
-        with search.mark(questions, self.getK(), lambda found: found.marked(found.rivals.sum(axis=1) > 0)) as marks:
-            return marks.to_frame("key")
+    def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
+        joins = search.against_all(cohorts)
+        with search.row_stats(joins, self.getK(), lambda graph: graph.stats(graph.rivals.sum(axis=1) > 0)) as stats:
+            return stats.to_frame("key")

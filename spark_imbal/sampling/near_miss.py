@@ -5,15 +5,15 @@ import warnings
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_imbal.core.params import Setting, one_of
+from spark_imbal.core.settings import Setting, one_of
 from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import picked
-from spark_imbal.engine.routing import Found, Question
-from spark_imbal.engine.search import Search
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, take
-from spark_imbal.kernels.cuts import lowest, places
+from spark_imbal.kernels.random.boundaries import lowest, places
+from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.base import TARGETS
 from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
 
@@ -43,42 +43,44 @@ class NearMiss(NeighbourSampler):
     }
 
     def _check(self, table: Table, final: np.ndarray) -> None:
-        minority, name = _minority_groups(table), table.classes[smallest_class(table)]
-        for group in np.flatnonzero(final < table.sizes).tolist():
-            own = minority.get(table.stratum_of[group])
-            found = 0 if own is None else table.sizes[own]
-            self._require(f"Class {name!r}{table.describe_stratum(group)}", found, "k", itself=own == group)
+        minority, name = _minority_cohorts(table), table.classes[smallest_class(table)]
+        for cohort in np.flatnonzero(final < table.sizes).tolist():
+            own = minority.get(table.stratum_of[cohort])
+            size = 0 if own is None else table.sizes[own]
+            self._require(f"Class {name!r}{table.describe_stratum(cohort)}", size, "k", itself=own == cohort)
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table, search, variant = rows.table, self._search(rows), self.getVariant()
-        cut, minority = np.flatnonzero(final < table.sizes).tolist(), _minority_groups(table)
-        questions = [Question([group], [minority[table.stratum_of[group]]]) for group in cut]
-        candidates = self._shortlisted(search, questions) if variant == 3 else rows.frame
-        sign, groups = -1 if variant == 3 else 1, len(final)
+        cut, minority = np.flatnonzero(final < table.sizes).tolist(), _minority_cohorts(table)
+        joins = [NeighbourJoin([cohort], [minority[table.stratum_of[cohort]]]) for cohort in cut]
+        candidates = self._shortlisted(search, joins) if variant == 3 else rows.frame
+        sign, cohorts = -1 if variant == 3 else 1, len(final)
 
-        def ranked(found: Found) -> Block:
-            return found.marked(distance=sign * found.distances.mean(axis=1))
+        def ranked(graph: NeighbourGraph) -> Block:
+            return graph.stats(distance=sign * graph.distances.mean(axis=1))
 
-        with search.mark(questions, self.getK(), ranked, candidates, farthest=variant == 2) as marks:
-            sizes = marks.blocks.total(lambda block: np.bincount(block["group"], minlength=groups))
-            kept = lowest(marks.blocks, lambda rows: places(rows["group"], rows["key"], rows["distance"]), sizes, final)
-            keys = marks.to_frame("key", select=lambda block: take(block, kept(block)))
+        with search.row_stats(joins, self.getK(), ranked, candidates, farthest=variant == 2) as stats:
+            sizes = stats.blocks.total(lambda block: np.bincount(block["cohort"], minlength=cohorts))
+            kept = lowest(
+                stats.blocks, lambda rows: places(rows["cohort"], rows["key"], rows["distance"]), sizes, final
+            )
+            keys = stats.to_frame("key", select=lambda block: take(block, kept(block)))
         if short := int(np.maximum(final - sizes, 0)[cut].sum()):
             warnings.warn(f"NearMiss 3 ends {short:,} rows below its target. Raise m to shortlist more.", stacklevel=2)
         chosen = picked(rows.frame.join(keys, "key", "semi"), rows.frame.columns)
-        return table.restored(rows.frame.where(~among("grp", cut)).union(chosen))
+        return table.restored(rows.frame.where(~among("cohort", cut)).union(chosen))
 
-    def _shortlisted(self, search: Search, questions: list[Question]) -> DataFrame:
+    def _shortlisted(self, search: Search, joins: list[NeighbourJoin]) -> DataFrame:
         """The minority rows, and the m nearest to each."""
 
-        def both_ends(found: Found) -> Block:
-            return {"key": found.keys[np.union1d(found.queries, found.neighbours[found.neighbours >= 0])]}
+        def both_ends(graph: NeighbourGraph) -> Block:
+            return {"key": graph.keys[np.union1d(graph.queries, graph.neighbours[graph.neighbours >= 0])]}
 
-        reverse = [Question(question.answering, question.asking) for question in questions]
-        with search.mark(reverse, self.getM(), both_ends, notes_per_row=self.getM() + 1) as marks:
-            return search.rows.frame.join(marks.to_frame("key"), "key", "semi")
+        reverse = [NeighbourJoin(join.reference_cohorts, join.query_cohorts) for join in joins]
+        with search.row_stats(reverse, self.getM(), both_ends, notes_per_row=self.getM() + 1) as stats:
+            return search.rows.frame.join(stats.to_frame("key"), "key", "semi")
 
 
-def _minority_groups(table: Table) -> dict[int, int]:
-    """The smallest class's group in each stratum."""
-    return {int(table.stratum_of[group]): int(group) for group in table.groups_of([smallest_class(table)])}
+def _minority_cohorts(table: Table) -> dict[int, int]:
+    """The smallest class's cohort in each stratum."""
+    return {int(table.stratum_of[cohort]): int(cohort) for cohort in table.cohorts_of([smallest_class(table)])}

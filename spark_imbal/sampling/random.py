@@ -3,8 +3,8 @@
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_imbal.core.params import FLAG, Setting
 from spark_imbal.core.schema import quoted
+from spark_imbal.core.settings import FLAG, Setting
 from spark_imbal.engine.draws import drawn_rows
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import picked

@@ -3,8 +3,8 @@
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_imbal.engine.draws import lottery
-from spark_imbal.engine.search import Search
+from spark_imbal.engine.draws import allocated_value
+from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.shapes import SYNTHESIS, Synthesiser
 
 
@@ -26,5 +26,7 @@ class SMOTE(Synthesiser):
 
     def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
         sizes = search.table.sizes
-        lots = [([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)]
-        return search.rows.frame.selectExpr("*", f"{lottery(search.rows, lots)} as times"), added
+        allocations = [
+            ([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)
+        ]
+        return search.rows.frame.selectExpr("*", f"{allocated_value(search.rows, allocations)} as times"), added

@@ -4,9 +4,9 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.engine.frames import among
-from spark_imbal.engine.routing import Found
-from spark_imbal.engine.search import Search
 from spark_imbal.kernels.blocks import Block
+from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.shapes import SEARCH, Cleaner
 
 
@@ -24,16 +24,16 @@ class TomekLinks(Cleaner):
 
     settings = SEARCH
 
-    def _unwanted(self, search: Search, groups: list[int]) -> DataFrame:
-        with search.mark(search.against_all(np.arange(len(search.table.sizes))), 1, _half_links) as marks:
-            halves = marks.to_frame("key", "group", "link")
+    def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
+        with search.row_stats(search.against_all(np.arange(len(search.table.sizes))), 1, _half_links) as stats:
+            halves = stats.to_frame("key", "cohort", "link")
         return (
             halves.selectExpr("*", "count(*) over (partition by link) = 2 as whole")
             .where("whole")
-            .where(among("group", groups))
+            .where(among("cohort", cohorts))
         )
 
 
-def _half_links(found: Found) -> Block:
+def _half_links(graph: NeighbourGraph) -> Block:
     """Rows whose nearest is a rival. Both ends of a link give it the same name."""
-    return found.marked(found.rivals[:, 0], link=found.keys[found.queries] ^ found.keys[found.neighbours[:, 0]])
+    return graph.stats(graph.rivals[:, 0], link=graph.keys[graph.queries] ^ graph.keys[graph.neighbours[:, 0]])

@@ -7,6 +7,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from tables import blobs, names, public_set, rows, stored, values
 
 import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
 
 TEN_TO_ONE = si.Costs(falsePositive=1, falseNegative=10)
 
@@ -65,7 +66,7 @@ def test_the_tree_prints_its_rules_in_the_users_names(spark):
 def test_histograms_summed_across_partitions_give_the_one_task_model(spark, monkeypatch, estimator):
     df = spark.createDataFrame(blobs((300, 60)))
     expected = rows(estimator.setInputCols(names()).fit(df).transform(df))
-    monkeypatch.setattr("spark_imbal.cost.histograms.ONE_TASK_VALUES", 0)
+    monkeypatch.setattr(LIMITS, "binned_values_in_task", 0)
     assert rows(estimator.fit(df.repartition(2)).transform(df)) == expected
 
 

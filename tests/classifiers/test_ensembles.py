@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tables import blobs, names, public_set, rows, values
 
 import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
 
 SMALL = {"inputCols": names(), "numEstimators": 3}
 
@@ -115,7 +116,7 @@ def test_wide_sparse_vectors(spark):
 def test_a_cascade_across_the_cluster_equals_one_task(table, monkeypatch, estimator):
     cascade = estimator(**SMALL, learnerParams={"n_estimators": 5})
     expected = rows(cascade.fit(table).transform(table))
-    monkeypatch.setattr("spark_imbal.ensemble.base.ONE_TASK_VALUES", 0)
+    monkeypatch.setattr(LIMITS, "cascade_values_in_task", 0)
     assert rows(cascade.fit(table.repartition(2)).transform(table)) == expected
 
 
@@ -129,7 +130,7 @@ def test_a_spark_learner_in_a_cascade_saves_and_follows_a_grid(table, tmp_path):
 
 
 def test_a_subset_past_the_cap_names_the_way_out(table, monkeypatch):
-    monkeypatch.setattr("spark_imbal.ensemble.base.MAX_MEMBER_VALUES", 200)
+    monkeypatch.setattr(LIMITS, "member_values", 200)
     with pytest.raises(si.ImbalError, match="80 rows of 3 values.*Spark ML classifier"):
         si.EasyEnsembleClassifier(**SMALL).fit(table)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.settings import Reading
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.io.options import Reading
+from spark_imbal.io.reading import open_input
 
 CLEAN = '''code,n,amount,note,day,paid
 007,1,1234.5,"Café, ""open""",2024-01-31,true

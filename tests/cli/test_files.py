@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
-from spark_imbal.cli.places import Place
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.settings import Job, Reading, WritingTable
-from spark_imbal.cli.writing import FolderOutput, TableOutput
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.io.options import Job, Reading, WritingTable
+from spark_imbal.io.places import Place
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.writing import FolderOutput, TableOutput
 
 ROWS = [
     (2**60 + 1, 0.1, 'a "b",\nc\\', "007", datetime(2024, 1, 31, 9, 30, 0, 123456)),

@@ -5,9 +5,9 @@ import pytest
 import typer
 
 from spark_imbal.cli.app import build_app
-from spark_imbal.cli.record import masked
 from spark_imbal.cli.settings import JOBS, Train, load
-from spark_imbal.selection.recipes import CLASSIFIERS, SAMPLERS, Task
+from spark_imbal.io.record import masked
+from spark_imbal.workflow.recipes import CLASSIFIERS, SAMPLERS, Task
 
 
 def test_no_released_flag_or_key_disappears():

@@ -17,8 +17,8 @@ from pyspark.sql import SparkSession
 from stages import FEATURES, SCHEMA, STAGES, mixed_rows
 
 import spark_imbal as si
-from spark_imbal.core.persistence import FORMAT_VERSION
-from spark_imbal.selection.recipes import CLASSIFIERS, SAMPLERS
+from spark_imbal.core.saved_format import FORMAT_VERSION
+from spark_imbal.workflow.recipes import CLASSIFIERS, SAMPLERS
 
 HERE = Path(__file__).parent
 

@@ -9,8 +9,7 @@ from pyspark.sql import functions as F
 from sklearn import metrics as sk
 
 import spark_imbal as si
-from spark_imbal.engine import frames
-from spark_imbal.evaluation import ranking
+from spark_imbal.core.limits import LIMITS
 
 COSTS = si.Costs(falsePositive=3, falseNegative="amount", truePositive=1)
 
@@ -64,9 +63,9 @@ def oracle(table, weighted, beta=1.0):
 def test_metrics_equal_scikit_learns(spark, monkeypatch, path, classes, weighted):
     table = scored_table(classes)
     if path != "driver":
-        monkeypatch.setattr(frames, "DRIVER_ROWS", 10)
-        monkeypatch.setattr(ranking, "DRIVER_SCORES", 10 if path == "windows" else 800 if classes == 2 else 900)
-        monkeypatch.setattr(ranking, "ROWS_IN_WINDOW", 200)
+        monkeypatch.setattr(LIMITS, "driver_rows", 10)
+        monkeypatch.setattr(LIMITS, "driver_scores", 10 if path == "windows" else 800 if classes == 2 else 900)
+        monkeypatch.setattr(LIMITS, "rows_in_window", 200)
     settings = {"weightCol": "w" if weighted else None, "costs": COSTS if classes == 2 else None, "beta": 2}
     result = si.evaluate(spark.createDataFrame(table), **settings)
     assert result.metrics == pytest.approx(oracle(table, weighted, beta=2), abs=1e-9)
@@ -76,7 +75,7 @@ def test_metrics_equal_scikit_learns(spark, monkeypatch, path, classes, weighted
 
 @pytest.mark.parametrize(("classes", "window"), [(2, 10**6), (2, 200), (3, 10**6)])
 def test_each_segment_equals_scikit_learn_on_its_rows(spark, monkeypatch, classes, window):
-    monkeypatch.setattr(ranking, "ROWS_IN_WINDOW", window)
+    monkeypatch.setattr(LIMITS, "rows_in_window", window)
     table = scored_table(classes)
     df = spark.createDataFrame(table).withColumn("the.month", F.expr("nullif(month, 0)"))
     found = si.evaluate_by(df, "the.month", weightCol="w", costs=COSTS if classes == 2 else None).collect()

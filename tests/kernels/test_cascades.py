@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from spark_imbal.kernels.blocks import LocalBlocks
-from spark_imbal.kernels.cascades import Rounds
-from spark_imbal.kernels.hashing import mix
+from spark_imbal.kernels.random.hashing import mix
+from spark_imbal.kernels.trees.cascades import Rounds
 
 
 class Recorder:
@@ -12,7 +12,7 @@ class Recorder:
     scored = 0
 
     def fit(self, blocks, select, seed):
-        return blocks.gather(select, lambda rows: rows["x"][rows["group"] == 0])
+        return blocks.gather(select, lambda rows: rows["x"][rows["label"] == 0])
 
     def score(self, blocks, member, note):
         self.scored += blocks.total(lambda block: len(block["x"]))
@@ -20,7 +20,7 @@ class Recorder:
 
 
 def run(method, members, **settings):
-    block = {"x": np.append(np.linspace(0, 1, 10_000), np.zeros(100)), "group": np.repeat([0, 1], [10_000, 100])}
+    block = {"x": np.append(np.linspace(0, 1, 10_000), np.zeros(100)), "label": np.repeat([0, 1], [10_000, 100])}
     blocks, recorder = LocalBlocks([block | {"key": mix(np.arange(10_100), 0)}]), Recorder()
     rounds = Rounds(recorder, members, np.array([10_000, 100]), np.array([100, 100]), np.zeros(2, dtype=bool), 0)
     return getattr(rounds, method)(blocks, **settings), recorder.scored

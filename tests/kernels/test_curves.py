@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from spark_imbal.kernels.curves import Levels, areas, level_sums, thresholds_for
-from spark_imbal.kernels.intervals import label_intervals, rank_intervals
-from spark_imbal.kernels.metrics import Outcomes
+from spark_imbal.kernels.metrics.curves import Levels, areas, level_sums, thresholds_for
+from spark_imbal.kernels.metrics.intervals import label_intervals, rank_intervals
+from spark_imbal.kernels.metrics.outcomes import Outcomes
 
 
 def levels_of(scores, positive, thresholds=None):

@@ -3,25 +3,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_imbal.kernels import cuts
-from spark_imbal.kernels.apportion import apportion, weight_tiers
 from spark_imbal.kernels.blocks import LocalBlocks, join, take
-from spark_imbal.kernels.draws import draw_from_shortlist, draw_lots, drawer, shortlist
-from spark_imbal.kernels.hashing import mix
-from spark_imbal.kernels.quotas import capped_shares, dealt, occupancy, shares
+from spark_imbal.kernels.random import boundaries
+from spark_imbal.kernels.random.apportion import apportion, weight_tiers
+from spark_imbal.kernels.random.draws import allocate_draws, draw_from_shortlist, drawer, shortlist
+from spark_imbal.kernels.random.hashing import mix
+from spark_imbal.kernels.random.quotas import capped_shares, dealt, occupancy, shares
 
-sizes_of_groups = st.lists(st.integers(1, 300), min_size=1, max_size=4)
+sizes_of_cohorts = st.lists(st.integers(1, 300), min_size=1, max_size=4)
 
 
 def rows_of(sizes, seed=0):
-    return {"group": np.repeat(np.arange(len(sizes)), sizes), "key": mix(np.arange(sum(sizes)), seed)}
+    cohorts = np.repeat(np.arange(len(sizes)), sizes)
+    return {"cohort": cohorts, "label": cohorts, "key": mix(np.arange(sum(sizes)), seed)}
 
 
 def scattered(block, parts=3):
     return LocalBlocks(take(block, np.arange(start, len(block["key"]), parts)) for start in range(parts))
 
 
-@given(st.integers(0, 10**12), sizes_of_groups)
+@given(st.integers(0, 10**12), sizes_of_cohorts)
 def test_shares_add_up_and_are_within_one_of_exact(total, weights):
     found = shares(total, weights)
     assert sum(found) == total
@@ -48,32 +49,35 @@ def test_occupancy_is_poisson():
     assert levels[:4] == [0, 1, 2, 3]
 
 
-def test_cuts_equal_a_sort_when_the_rows_are_many_more_than_the_sample(monkeypatch):
-    monkeypatch.setattr(cuts, "SAMPLE_ROWS", 10)
+def test_boundaries_equal_a_sort_when_the_rows_are_many_more_than_the_sample(monkeypatch):
+    monkeypatch.setattr(boundaries, "SAMPLE_ROWS", 10)
     block = rows_of([40_000, 9, 20_000]) | {"value": np.random.default_rng(0).integers(-5, 5, 60_009) / 2}
     wanted = np.array([12_345, 9, 0])
-    chosen = cuts.lowest(
-        scattered(block), lambda rows: cuts.places(*rows.values()), np.bincount(block["group"]), wanted
+    chosen = boundaries.lowest(
+        scattered(block),
+        lambda rows: boundaries.places(rows["cohort"], rows["key"], rows["value"]),
+        np.bincount(block["cohort"]),
+        wanted,
     )
-    order = np.lexsort((block["key"].view(np.uint64), block["value"], block["group"]))
+    order = np.lexsort((block["key"].view(np.uint64), block["value"], block["cohort"]))
     assert set(np.flatnonzero(chosen(block))) == {*order[:12_345], *order[40_000:40_009]}
 
 
-@given(sizes_of_groups, st.floats(0.01, 1), st.booleans())
+@given(sizes_of_cohorts, st.floats(0.01, 1), st.booleans())
 def test_a_draw_is_exact_and_the_same_from_shortlists(sizes, share, replacement):
     block, wanted = rows_of(sizes), np.ceil(np.array(sizes) * share).astype(int)
-    lots, blocks = draw_lots(sizes, wanted, [replacement] * len(sizes), 5), scattered(block)
-    drawn = join(list(map(drawer(blocks, lots, 5), blocks.blocks)))
-    listed = draw_from_shortlist(join([shortlist(part, lots, 5) for part in blocks.blocks]), lots, 5)
-    assert np.bincount(drawn["group"]).tolist() == wanted.tolist()
+    allocations, blocks = allocate_draws(sizes, wanted, [replacement] * len(sizes), 5), scattered(block)
+    drawn = join(list(map(drawer(blocks, allocations, 5), blocks.blocks)))
+    listed = draw_from_shortlist(join([shortlist(part, allocations, 5) for part in blocks.blocks]), allocations, 5)
+    assert np.bincount(drawn["cohort"]).tolist() == wanted.tolist()
     assert sorted(drawn["key"]) == sorted(listed["key"])
 
 
-@given(sizes_of_groups, st.integers(0, 5000))
+@given(sizes_of_cohorts, st.integers(0, 5000))
 def test_apportioned_rows_are_within_one_of_their_share(sizes, total):
     block = rows_of(sizes) | {"weight": np.arange(sum(sizes)) % 5 + 1}
     blocks = scattered(block)
     found = apportion(blocks, blocks.total(weight_tiers), np.full(len(sizes), total))(block)
-    exact = total * found["weight"] / np.bincount(block["group"], block["weight"])[found["group"]]
-    assert np.bincount(found["group"], found["times"], len(sizes)).tolist() == [total] * len(sizes)
+    exact = total * found["weight"] / np.bincount(block["cohort"], block["weight"])[found["cohort"]]
+    assert np.bincount(found["cohort"], found["times"], len(sizes)).tolist() == [total] * len(sizes)
     assert (np.abs(found["times"] - exact) < 1).all()

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from spark_imbal.kernels import cells
 from spark_imbal.kernels.blocks import add_all
-from spark_imbal.kernels.closest import Probe
-from spark_imbal.kernels.hashing import mix
-from spark_imbal.kernels.interpolation import between
-from spark_imbal.kernels.knn import Points, nearest, nearest_others
+from spark_imbal.kernels.neighbours import cells
+from spark_imbal.kernels.neighbours.closest import Probe
+from spark_imbal.kernels.neighbours.interpolation import between
+from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others
+from spark_imbal.kernels.random.hashing import mix
 
 longs = st.integers(-(2**63), 2**63 - 1)
 

@@ -4,18 +4,18 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from spark_imbal.kernels.blocks import LocalBlocks, take
-from spark_imbal.kernels.boosting import Booster, fit_adacost
-from spark_imbal.kernels.cost_tree import fit_cost_tree
-from spark_imbal.kernels.growth import Bins, Grower
-from spark_imbal.kernels.members import scorer
-from spark_imbal.kernels.trees import LEAF, Tree
+from spark_imbal.kernels.trees.boosting import Booster, fit_adacost
+from spark_imbal.kernels.trees.cost_tree import fit_cost_tree
+from spark_imbal.kernels.trees.growth import Bins, Grower
+from spark_imbal.kernels.trees.members import scorer
+from spark_imbal.kernels.trees.tree import LEAF, Tree
 
 
 def prepared(x, y, miss=1.0, depth=1, categories=(), **options):
     x, y = np.array(x, dtype=np.float32).reshape(len(y), -1), np.array(y)
     bins, classes = Bins.fit(x, dict.fromkeys(categories, ()), 255), y.max() + 1
     costs = (1 - np.eye(classes))[y] * np.where(y == 1, miss, 1)[:, None]
-    block = {"bins": bins.of(x), "group": y, "weight": np.ones(len(y)), "costs": costs}
+    block = {"bins": bins.of(x), "label": y, "weight": np.ones(len(y)), "costs": costs}
     blocks = LocalBlocks(take(block, np.arange(start, len(y), 2)) for start in range(2))
     return blocks, Grower(bins, classes, depth, **options)
 

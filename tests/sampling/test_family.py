@@ -8,8 +8,8 @@ from sklearn.neighbors import NearestNeighbors
 from tables import blobs, counts, names, public_set, values
 
 import spark_imbal as si
-from spark_imbal.engine import frames
-from spark_imbal.engine.search import Search
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.neighbours.search import Search
 
 EXACT = {"knn": "exact", "standardization": False, "idCol": "id"}
 
@@ -49,9 +49,9 @@ def test_rows_kept_equal_imbalanced_learns(spark, wdbc, sampler, settings, oracl
 
 
 @pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[0], SELECTORS[2]])
-def test_marks_too_many_for_the_driver_give_the_same_rows(wdbc, monkeypatch, sampler, settings, oracle):
+def test_row_stats_too_many_for_the_driver_give_the_same_rows(wdbc, monkeypatch, sampler, settings, oracle):
     df, points, labels, features = wdbc
-    monkeypatch.setattr(frames, "DRIVER_ROWS", 10)
+    monkeypatch.setattr(LIMITS, "driver_rows", 10)
     assert sorted(values(sampler(inputCols=features, **EXACT, **settings).transform(df))) == kept_by(
         oracle, points, labels
     )

@@ -8,7 +8,7 @@ from scipy import stats
 from tables import blobs, counts, rows, values
 
 import spark_imbal as si
-from spark_imbal.engine import frames, keys
+from spark_imbal.core.limits import LIMITS
 
 
 def test_ratio_rounds_to_the_nearest_row_and_a_met_target_is_logged(spark, caplog):
@@ -66,13 +66,13 @@ def test_identical_rows_are_drawn_independently(spark):
     assert list(kinds.values()) == pytest.approx([100] * 10, abs=35)
 
 
-@pytest.mark.parametrize("limits", [{"SMALL_ROWS": 10}, {"MAX_NUMBERED_COPIES": 40}, {"DRIVER_ROWS": 10}])
+@pytest.mark.parametrize("limits", [{"small_rows": 10}, {"numbered_copies": 40}, {"driver_rows": 10}])
 def test_the_paths_of_large_tables_draw_the_same_rows(spark, monkeypatch, limits):
     df = spark.range(600).selectExpr("if(id < 300, id % 3, id) as x", "map('k', id % 2) as m", "id >= 550 as label")
     sampler = si.RandomUnderSampler(ratio=0.25)
     expected = rows(sampler.transform(df))
     for name, value in limits.items():
-        monkeypatch.setattr(frames if name == "DRIVER_ROWS" else keys, name, value)
+        monkeypatch.setattr(LIMITS, name, value)
     sample = sampler.transform(df.repartition(3))
     assert len(expected) == 250 and rows(sample) == expected
     assert sample.schema == df.schema

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from tables import blobs, counts, names, rows, values
 
 import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
 
 TRACED = {"idCol": "id", "originCol": "origin", "syntheticCol": "new"}
 
@@ -218,7 +219,7 @@ def test_vectors_of_different_lengths_are_refused(spark):
 
 
 def test_an_exact_search_past_its_limit_is_refused(spark, monkeypatch):
-    monkeypatch.setattr("spark_imbal.engine.search.MAX_EXACT_VALUES", 100)
+    monkeypatch.setattr(LIMITS, "exact_search_values", 100)
     df = spark.createDataFrame(blobs())
     with pytest.raises(si.ImbalError, match="knn='approximate'"):
         si.SMOTE(inputCols=names(), knn="exact").transform(df)

@@ -7,12 +7,12 @@ from pyspark.sql import SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.learning import describe_task
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.record import make_record, masked
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, write_results
 from spark_imbal.cli.settings import Compare, Steps, load
-from spark_imbal.cli.writing import FolderOutput
 from spark_imbal.core.errors import log
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.record import make_record, masked
+from spark_imbal.io.writing import FolderOutput
 
 CONFIG = "train.toml"
 _CARRIED_OVER = {"input", "format", "option", "where", "encoding", "decimal", "type"}

@@ -5,13 +5,13 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.learning import MODEL, importances, save_model
-from spark_imbal.cli.record import make_record
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, write_results
 from spark_imbal.cli.settings import Demo
-from spark_imbal.cli.writing import FolderOutput
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.labels import class_counts
-from spark_imbal.selection.recipes import Recipe, Task
+from spark_imbal.core.label_columns import class_counts
+from spark_imbal.io.record import make_record
+from spark_imbal.io.writing import FolderOutput
+from spark_imbal.workflow.recipes import Recipe, Task
 
 _LOANS, _LABEL, _ID = "loans.parquet", "Class", "id"
 _FALSE_ALARM = 1000

@@ -2,11 +2,11 @@ from pyspark.sql import SparkSession
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.record import make_record
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Evaluate, flag
-from spark_imbal.cli.writing import FolderOutput
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.record import make_record
+from spark_imbal.io.writing import FolderOutput
 
 
 def run(spark: SparkSession, job: Evaluate) -> None:

@@ -3,13 +3,13 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.cli import terminal
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.record import make_record
 from spark_imbal.cli.settings import Resample
-from spark_imbal.cli.writing import TableOutput
-from spark_imbal.core.labels import class_counts
+from spark_imbal.core.label_columns import class_counts
 from spark_imbal.core.schema import require_columns
-from spark_imbal.selection.recipes import SAMPLERS, Task, make_sampler
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.record import make_record
+from spark_imbal.io.writing import TableOutput
+from spark_imbal.workflow.recipes import SAMPLERS, Task, make_sampler
 
 
 def run(spark: SparkSession, job: Resample) -> None:

@@ -8,14 +8,14 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.learning import MODEL, output_column, saved_inputs
-from spark_imbal.cli.places import Place
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.record import make_record
 from spark_imbal.cli.settings import Score
-from spark_imbal.cli.writing import TableOutput
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.labels import class_counts
+from spark_imbal.core.label_columns import class_counts
 from spark_imbal.core.schema import column
+from spark_imbal.io.places import Place
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.record import make_record
+from spark_imbal.io.writing import TableOutput
 
 
 def run(spark: SparkSession, job: Score) -> None:

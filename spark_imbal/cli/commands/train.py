@@ -3,15 +3,15 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.learning import MODEL, describe_task, importances, last_value, output_column, save_model
-from spark_imbal.cli.reading import open_input
-from spark_imbal.cli.record import make_record
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Train
-from spark_imbal.cli.writing import FolderOutput
 from spark_imbal.core.errors import ImbalError, listed, log
-from spark_imbal.core.labels import class_counts
-from spark_imbal.selection.recipes import CLASSIFIERS
-from spark_imbal.selection.splits import time_split
+from spark_imbal.core.label_columns import class_counts
+from spark_imbal.io.reading import open_input
+from spark_imbal.io.record import make_record
+from spark_imbal.io.writing import FolderOutput
+from spark_imbal.workflow.recipes import CLASSIFIERS
+from spark_imbal.workflow.splits import time_split
 
 
 def run(spark: SparkSession, job: Train) -> None:

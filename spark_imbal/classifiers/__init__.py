@@ -1,0 +1,1 @@
+"""The classifiers and their fitted models. Private: import from spark_imbal."""

@@ -1,0 +1,66 @@
+"""What every classifier does before and after it learns."""
+
+from typing import Any
+
+import numpy as np
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
+
+from spark_imbal.classifiers.features import fit_encoder
+from spark_imbal.classifiers.model import ClassifierModel
+from spark_imbal.classifiers.training import Training
+from spark_imbal.core.cost_columns import require_amounts
+from spark_imbal.core.errors import log
+from spark_imbal.core.labels import positive_label
+from spark_imbal.core.persistence import Stage
+from spark_imbal.core.schema import column, feature_columns, require_columns, require_free
+from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
+from spark_imbal.engine.keys import keyed
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.trees.members import Member, normalised
+
+CLASSIFIER = {**ROWS, **FEATURES, **POSITIVE, **WEIGHTED, **OUTPUTS}
+
+
+class Classifier(Stage, Estimator):
+    _model_type = ClassifierModel
+
+    def _check(self, table: Table, positive: Any) -> None:
+        """Refuse what the counts show cannot work."""
+        raise NotImplementedError
+
+    def _learn(self, training: Training) -> list[Member]:
+        raise NotImplementedError
+
+    def _fit(self, dataset: DataFrame) -> Any:
+        label, key, weight, costs = self.getLabelCol(), self.getIdCol(), self.getWeightCol(), self._get("costs")
+        require_columns(dataset, [label], "labelCol")
+        require_columns(dataset, [key], "idCol")
+        given = self.getInputCols(), self.getFeaturesCol(), self.getCategoricalCols()
+        features = feature_columns(dataset, *given, label, key)
+        require_free(dataset, {setting: self._get(setting) for setting in OUTPUTS})
+        amounts = list(dict.fromkeys(filter(None, [weight, *(costs._columns() if costs else ())])))
+        require_columns(dataset, amounts, "weights or costs")
+
+        # Only the columns in use, so that the others cannot change a row's key and with it the model.
+        used = dict.fromkeys(filter(None, [label, key, *features.order, *amounts]))
+        invalid = "error" if self.getHandleInvalid() == "error" else "skip"
+        table = Table(dataset.select(*map(column, used)), label, invalid=invalid, features=features)
+        positive = positive_label(table.counts, self.getPositiveLabel())
+        self._check(table, positive)
+        require_amounts(table.originals(), amounts, "weights or costs")
+        log.info("%s: training on %s", type(self).__name__, table.counts)
+        with keyed(table, self.getSeed(), "train", key) as rows:
+            training = Training(rows, fit_encoder(table, features), positive, weight, amounts)
+            members = self._learn(training)
+
+        gains = sum(normalised(member.pop("importances")) for member in members)
+        return self._model_type._fitted_by(
+            self,
+            classes=table.classes,
+            positiveLabel=positive,
+            encoder=vars(training.encoder),
+            slotNames=dict(features.slot_names),
+            members=members,
+            importances=normalised(np.bincount(training.encoder.outputs()[0], gains)),
+        )

@@ -1,0 +1,46 @@
+"""Ensembles in which each member's subset depends on what the members before it got wrong."""
+
+from collections.abc import Callable
+from functools import partial
+
+from spark_imbal.classifiers.ensemble import ENSEMBLE, Ensemble
+from spark_imbal.core.settings import Setting, whole
+from spark_imbal.kernels.blocks import Blocks
+from spark_imbal.kernels.trees.cascades import Rounds
+from spark_imbal.kernels.trees.members import Member
+
+
+class BalanceCascadeClassifier(Ensemble):
+    """After each member, the majority rows that it finds easiest are dropped. All members vote equally.
+
+    References
+    ----------
+    Liu, Wu and Zhou (2009), "Exploratory Undersampling for Class-Imbalance Learning".
+
+    Examples
+    --------
+    >>> BalanceCascadeClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = ENSEMBLE
+
+    def _sequence(self, rounds: Rounds) -> Callable[[Blocks], list[Member]]:
+        return rounds.cascade
+
+
+class SelfPacedEnsembleClassifier(Ensemble):
+    """Each member draws the majority from bins of hardness, with more of the hard rows as the ensemble grows.
+
+    References
+    ----------
+    Liu and others (2020), "Self-paced Ensemble for Highly Imbalanced Massive Data Classification".
+
+    Examples
+    --------
+    >>> SelfPacedEnsembleClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = {**ENSEMBLE, "numBins": Setting(5, "Equal bins that the range of hardness is cut into.", whole(1, 100))}
+
+    def _sequence(self, rounds: Rounds) -> Callable[[Blocks], list[Member]]:
+        return partial(rounds.self_paced, bins=self.getNumBins())

@@ -1,0 +1,95 @@
+"""The cost-sensitive tree."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from spark_imbal.classifiers.histograms import WITH_COSTS, HistogramClassifier, tree_settings
+from spark_imbal.classifiers.model import ClassifierModel
+from spark_imbal.classifiers.training import Training
+from spark_imbal.core.errors import listed
+from spark_imbal.core.settings import FLAG, Setting, one_of
+from spark_imbal.kernels.blocks import Blocks
+from spark_imbal.kernels.trees.cost_tree import fit_cost_tree
+from spark_imbal.kernels.trees.growth import Grower
+from spark_imbal.kernels.trees.members import Member
+from spark_imbal.kernels.trees.tree import LEAF, Tree
+
+
+class TreeModel(ClassifierModel):
+    """``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
+
+    _decides = True
+
+    @property
+    def toDebugString(self) -> str:
+        """The rules, in the table's own column names."""
+        return "\n".join(self._rules(Tree(**self._learned["members"][0]["tree"]), self.featureNames, 0, ""))
+
+    def _rules(self, tree: Tree, names: list[str], node: int, indent: str) -> Iterator[str]:
+        feature = tree.feature[node]
+        if feature == LEAF:
+            said = tree.decision[node]
+            shown = said if self.positiveLabel is None else self.classes.index(self.positiveLabel)
+            yield f"{indent}predict {self.classes[said]!r}  # {tree.shares[node, shown]:.1%} {self.classes[shown]!r}"
+            return
+        left, right = tree.children[node]
+        if tree.category_set[node] >= 0:
+            # Name the categories that do not go with the missing and unseen ones.
+            apart = tree.sets[tree.category_set[node]] != tree.missing_left[node]
+            words = [word for word, named in zip(self._encoder.vocabularies[feature], apart) if named]
+            test = f"in ({listed(words, len(words))})"
+        elif np.isinf(tree.threshold[node]):
+            test = "is not missing"
+        else:
+            limit = f"{tree.threshold[node]:.7g}"
+            if feature in self._encoder.times:
+                limit = str(np.datetime64(int(tree.threshold[node]), "s"))
+            test = f"{'>' if tree.missing_left[node] else '<='} {limit}"
+        first, second = (right, left) if tree.missing_left[node] else (left, right)
+        yield f"{indent}if {names[feature]} {test}:"
+        yield from self._rules(tree, names, first, indent + "    ")
+        yield f"{indent}else:"
+        yield from self._rules(tree, names, second, indent + "    ")
+
+
+class CostSensitiveTreeClassifier(HistogramClassifier):
+    """One decision tree, in which costs choose the splits, the pruning and each leaf's decision.
+
+    The model's ``toDebugString`` gives the rules. A missing value or an unseen category takes the ``else`` branch.
+
+    References
+    ----------
+    Ting (2002), "An Instance-Weighting Method to Induce Cost-Sensitive Trees"; Bradford and others (1998), "Pruning
+    Decision Trees with Misclassification Costs".
+
+    Examples
+    --------
+    >>> costs = Costs(falsePositive=300, falseNegative="amount")  # doctest: +SKIP
+    >>> CostSensitiveTreeClassifier(labelCol="status", inputCols=["rate"], costs=costs).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = {
+        **tree_settings(depth=5),
+        **WITH_COSTS,
+        "splitBy": Setting(
+            "weightedImpurity",
+            "Gini impurity weighted by cost, the fall in total cost, or Gini impurity that ignores costs.",
+            one_of("weightedImpurity", "cost", "impurity"),
+        ),
+        "decideByCost": Setting(True, "Whether a leaf predicts the class of least cost, or its commonest.", FLAG),
+        "prune": Setting(True, "Collapse subtrees whose leaves cost no less than one leaf, on smoothed counts.", FLAG),
+    }
+    _model_type = TreeModel
+
+    def _algorithm(self, training: Training, grower: Grower) -> Callable[[Blocks], Member]:
+        return partial(
+            fit_cost_tree,
+            grower=replace(grower, by_cost=self.getSplitBy() == "cost"),
+            rows=training.table.rows,
+            weighs_splits=self.getSplitBy() == "weightedImpurity",
+            decides_by_cost=self.getDecideByCost(),
+            prunes=self.getPrune(),
+        )

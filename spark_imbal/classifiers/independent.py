@@ -1,0 +1,55 @@
+"""Ensembles whose members know nothing of each other."""
+
+from typing import Any
+
+import numpy as np
+
+from spark_imbal.classifiers.base import CLASSIFIER
+from spark_imbal.classifiers.ensemble import ENSEMBLE, LEARNER_PARAMS, MEMBERS, SUBSETS, Ensemble
+from spark_imbal.core.settings import FLAG, Setting
+
+_FOREST_DEFAULTS = {"max_features": "sqrt", "criterion": "entropy"}
+
+
+class EasyEnsembleClassifier(Ensemble):
+    """The mean of members that each train on all of the smallest class and an independent draw of the others.
+
+    The paper's form is ``numEstimators=4, learner="adaboost"``. With ``numEstimators=1, ratio=0`` it is a plain model.
+
+    References
+    ----------
+    Liu, Wu and Zhou (2009), "Exploratory Undersampling for Class-Imbalance Learning".
+
+    Examples
+    --------
+    >>> EasyEnsembleClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = ENSEMBLE
+
+
+class BalancedRandomForestClassifier(Ensemble):
+    """A random forest in which each tree gets its own bootstrap of equal size from every class.
+
+    References
+    ----------
+    Chen, Liaw and Breiman (2004), "Using Random Forest to Learn Imbalanced Data".
+
+    Examples
+    --------
+    >>> BalancedRandomForestClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = {
+        **CLASSIFIER,
+        **SUBSETS,
+        "replacement": Setting(True, "Whether each class is bootstrapped, or drawn without replacement.", FLAG),
+        "numEstimators": Setting(100, "The number of trees.", MEMBERS),
+        "learnerParams": Setting(None, "Settings of scikit-learn's DecisionTreeClassifier.", LEARNER_PARAMS),
+    }
+
+    def _learner(self) -> tuple[Any, dict[str, Any]]:
+        return "tree", _FOREST_DEFAULTS | (self.getLearnerParams() or {})
+
+    def _replaced(self, cut: np.ndarray) -> np.ndarray:
+        return np.full(len(cut), self.getReplacement())

@@ -1,0 +1,40 @@
+"""RUSBoost."""
+
+from collections.abc import Callable
+
+from spark_imbal.classifiers.boosting import BOOSTING
+from spark_imbal.classifiers.ensemble import SUBSETS, subset_sizes
+from spark_imbal.classifiers.histograms import HistogramClassifier
+from spark_imbal.classifiers.training import Training
+from spark_imbal.kernels.blocks import Block, Blocks
+from spark_imbal.kernels.random.draws import allocate_draws, drawer
+from spark_imbal.kernels.random.hashing import salt_of
+from spark_imbal.kernels.trees.boosting import Booster
+from spark_imbal.kernels.trees.growth import Grower
+from spark_imbal.kernels.trees.members import Member
+
+
+class RUSBoostClassifier(HistogramClassifier):
+    """AdaBoost in which each tree is fitted on a fresh balanced draw, while the error and the weights use all rows.
+
+    References
+    ----------
+    Seiffert, Khoshgoftaar, Van Hulse and Napolitano (2010), "RUSBoost: A Hybrid Approach to Alleviating Class
+    Imbalance".
+
+    Examples
+    --------
+    >>> RUSBoostClassifier(labelCol="status", inputCols=["amount", "rate"]).fit(loans)  # doctest: +SKIP
+    """
+
+    settings = {**BOOSTING, **SUBSETS}
+
+    def _algorithm(self, training: Training, grower: Grower) -> Callable[[Blocks], Member]:
+        sizes, wanted, seed = training.table.sizes, subset_sizes(training.table, self.getRatio()), training.rows.salt
+        replacement = (wanted < sizes) & self.getReplacement()
+
+        def draw(blocks: Blocks, number: int) -> Callable[[Block], Block]:
+            salt = salt_of(seed, number)
+            return drawer(blocks, allocate_draws(sizes.tolist(), wanted.tolist(), replacement.tolist(), salt), salt)
+
+        return Booster(grower, self.getNumEstimators(), training.table.rows, draw=draw).fit

@@ -1,0 +1,76 @@
+"""A stage whose Params, accessors and checks are made from its table of settings."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pyspark.ml.param import Param, Params
+
+from spark_imbal.core.errors import ImbalError, hint, listed
+from spark_imbal.core.settings import (
+    Setting,
+)
+
+
+class Configured(Params):
+    """A stage whose Params are made from ``settings``."""
+
+    settings: ClassVar[dict[str, Setting]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, setting in cls.settings.items():
+            setattr(cls, name, Param(Params._dummy(), name, setting.doc, partial(setting.check, name)))
+            title = name[0].upper() + name[1:]
+            for verb, accessor in zip(("get", "set"), _accessors(name, setting), strict=True):
+                setattr(cls, verb + title, accessor)
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=setting.default)
+            for name, setting in cls.settings.items()
+        ]
+        cls.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__()
+        self._setDefault(**{name: setting.default for name, setting in self.settings.items()})
+        self.setParams(**values)
+
+    def setParams(self, **values: Any) -> Any:
+        """Set several Params by name. None restores a default."""
+        for name, value in values.items():
+            if name not in self.settings:
+                raise ImbalError(
+                    f"{type(self).__name__} has no setting {name!r}.{hint(name, self.settings)}"
+                    f" Its settings are {listed(self.settings, 40)}."
+                )
+            if value is None:
+                self.clear(self.getParam(name))
+            else:
+                self._set(**{name: value})
+        for first, second in (("ratio", "counts"), ("inputCols", "featuresCol")):
+            if values.get(first) is not None and values.get(second) is not None:
+                raise ImbalError(f"Give {first} or {second}, not both.")
+        return self
+
+    def _get(self, name: str, otherwise: Any = None) -> Any:
+        return self.getOrDefault(name) if name in self.settings else otherwise
+
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        """The named settings that the user has set, to hand to another stage."""
+        return {name: self._get(name) for name in names if name in self.settings and self.isSet(name)}
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _accessors(name: str, setting: Setting) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def getter(self: Configured) -> Any:
+        return self.getOrDefault(name)
+
+    def setter(self: Configured, value: Any) -> Any:
+        return self.setParams(**{name: value})
+
+    getter.__doc__ = setter.__doc__ = setting.doc
+    return getter, setter

@@ -1,0 +1,30 @@
+"""Costs and weights as columns of a DataFrame."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.costs import Cost, amounts_error
+from spark_imbal.core.schema import column, quoted, require_numeric
+
+
+def cost_value(cost: Cost) -> Column:
+    return column(cost).cast("double") if isinstance(cost, str) else F.lit(cost)
+
+
+def decision_costs(grid: list[list[Cost]], actual: Column) -> list[Column]:
+    """For each class that could be predicted, what that would cost on a row whose class has the index ``actual``."""
+    return [F.array(*[cost_value(row[said]) for row in grid])[actual] for said in range(len(grid))]
+
+
+def is_amount(name: str) -> str:
+    return f"double({name}) between 0 and 1.7e308d"
+
+
+def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
+    """Check columns of costs or weights in one narrow pass."""
+    if names:
+        require_numeric(df, names, role)
+        faults = df.selectExpr(*[f"count(1) - count_if({is_amount(quoted(name))})" for name in names]).collect()[0]
+        for name, rows in zip(names, faults, strict=True):
+            if rows:
+                raise amounts_error(name, rows)

@@ -1,0 +1,57 @@
+"""Classes as columns of a DataFrame: reading, counting, numbering and tagging them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.labels import Label, checked_counts
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.schema import TEXT, column, require_columns
+
+_TAG = "spark_imbal"
+
+
+def label_value(df: DataFrame, name: str, role: str = "labelCol") -> Column:
+    """The label in the form that Python sees: fractional types as doubles, and NaN as null."""
+    require_columns(df, [name], role)
+    kind = df.schema[name].dataType
+    if isinstance(kind, T.FractionalType):
+        return F.nanvl(column(name).cast("double"), F.lit(None).cast("double"))
+    if not isinstance(kind, (T.IntegralType, T.BooleanType, *TEXT)):
+        raise ImbalError(f"Column {name!r} for {role} must be string, boolean or numeric, not {kind.simpleString()}.")
+    return column(name)
+
+
+def class_counts(df: DataFrame, labelCol: str, least: int = 2, skip_nulls: bool = False) -> dict[Label, int]:
+    counted = df.groupBy(label_value(df, labelCol).alias("label")).count().limit(LIMITS.classes + 2).collect()
+    return checked_counts({row[0]: row[1] for row in counted}, labelCol, skip_nulls, least)
+
+
+def class_tag(classes: list[Label], positive: Label | None) -> dict[str, str]:
+    """Column metadata that tells later stages what a score or a probability is of."""
+    return {_TAG: json.dumps({"classes": classes, "positiveLabel": positive})}
+
+
+def tagged_classes(df: DataFrame, *names: str | None) -> tuple[list[Label] | None, Label | None]:
+    for field in df.schema:
+        if field.name in names and _TAG in field.metadata:
+            tag = json.loads(field.metadata[_TAG])
+            return tag["classes"], tag["positiveLabel"]
+    return None, None
+
+
+def class_index(label: Column, classes: Sequence[Label], indices: Iterable[int] | None = None) -> Column:
+    """Each label's place among the classes, or its entry in ``indices``; null for any other value."""
+    pairs = zip(classes, range(len(classes)) if indices is None else indices)
+    return reduce(lambda case, pair: case.when(label == F.lit(pair[0]), pair[1]), pairs, F.when(F.lit(False), 0))
+
+
+def pick(index: Column, classes: list[Label]) -> Column:
+    """The class at each index, as a prediction: numeric labels become doubles, as Spark's evaluators require."""
+    values = [F.lit(label if isinstance(label, (str, bool)) else float(label)) for label in classes]
+    return F.get(F.array(*values), index)

@@ -1,0 +1,98 @@
+"""Every size that refuses input or chooses a path, so that a test can shrink them all.
+
+They are read on the driver. Code that runs on an executor is handed the values that it needs, because the executor
+has its own ``LIMITS``. A kernel's own constants only tile its loops.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+
+@dataclass
+class Limits:
+    # Input past one of these is refused.
+    classes: int = 1_000
+    """Distinct labels."""
+    cohorts: int = 50_000
+    """Combinations of a class and a stratum."""
+    feature_columns: int = 10_000
+    vector_width: int = 2**24
+    generated_rows: int = 10**11
+    exact_search_values: int = 2**26
+    """Reference rows times features that an exact search holds in one task."""
+    member_values: int = 250_000_000
+    """Rows times features in the subset of one member, which one task holds."""
+    histogram_features_times_classes: int = 40_000
+    confusion_cells: int = 200_000
+    """Distinct pairs of an actual and a predicted class."""
+
+    # Moving data. Past one of these, the work takes a path that holds at any size.
+    driver_rows: int = 1_000_000
+    """Rows of keys, scores or other single numbers that are brought to the driver."""
+    rows_in_plan: int = 20_000
+    """Rows of a lookup table that are written into a query's plan."""
+    copies_at_once: int = 10_000
+    """Copies of one row that are made without a shuffle."""
+    partitions: int = 20_000
+    small_rows: int = 200_000
+    """Up to here, a shuffle of every row costs less than the extra scan that avoids it."""
+    numbered_copies: int = 1_000_000
+    """More copies of one row than this are counted and made again, not numbered in one task."""
+    keys_in_task: int = 2_000_000
+    sample_rows: int = 20_000
+    """A class of no more rows is wholly in the sample that the driver holds."""
+    sample_values: int = 4_000_000
+    """Rows times features in that sample."""
+    widest_dense: int = 1024
+    """A wider vector that is mostly zeros stays sparse."""
+    cohorts_in_lookup: int = 256
+    """More cohorts are numbered by a join, not by an expression."""
+    boundaries_unrolled: int = 4
+    """More boundaries in a cohort are searched as an array."""
+    draws_unrolled: int = 100
+    """The most draws whose shortlists are tested in SQL."""
+    fan_in: int = 16
+    """States that one process adds up."""
+    state_bytes_on_driver: int = 2**25
+    """The JVM makes about ten copies of a state that it collects, and a driver has 1 GB by default."""
+    state_bytes_in_task: int = 2**28
+    cached_updates: int = 5
+    """Caches that are nested in one plan."""
+    viewed_rows_in_task: int = 1_000_000
+
+    # The neighbour search.
+    cheap_pairs: int = 10**9
+    cheap_references: int = 20_000
+    """With no more pairs, or no more references, than these, "auto" searches exactly."""
+    search_values_in_task: int = 2**23
+    pairs_in_task: int = 3 * 10**8
+    new_values_in_task: int = 2**23
+    streamed_neighbours: int = 2**18
+    """Queries times k up to which a search is streamed. Each of its tasks returns that many."""
+    fewest_streams: int = 16
+    streamed_cells: int = 256
+
+    # Training and evaluation.
+    cascade_values_in_task: int = 2**25
+    """Rows times features up to which all the rounds of a cascade run in one task."""
+    binned_values_in_task: int = 2**26
+    """Rows times features up to which a table is binned in parallel and then learned in one task."""
+    driver_scores: int = 500_000
+    """The most scores of positive rows, or of any rows, that become thresholds on the driver."""
+    rows_in_window: int = 2_000_000
+    """Scores that one task sorts."""
+    windows: int = 512
+
+    @contextmanager
+    def changed(self, **sizes: int) -> Iterator[None]:
+        """Other sizes, for the length of a ``with`` block."""
+        before = dict(vars(self))
+        vars(self).update(vars(replace(self, **sizes)))
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+
+LIMITS = Limits()

@@ -1,1 +1,0 @@
-"""Costs, and the stages that use them. Private: import from spark_imbal."""

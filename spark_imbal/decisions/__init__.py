@@ -1,0 +1,1 @@
+"""From scores to decisions: costs, weights, calibration and thresholds. Private: import from spark_imbal."""

@@ -1,0 +1,58 @@
+"""Stages that follow a classifier and learn from rows that it never saw."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.ml import Estimator, Model
+from pyspark.sql import Column, DataFrame
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.persistence import FittedStage, Stage
+from spark_imbal.core.schema import is_vector_type
+from spark_imbal.core.settings import DECISIONS, LABEL_COL, NAME, POSITIVE, SEEDED, WEIGHTED, Rule, Setting, is_number
+from spark_imbal.engine.frames import cached
+from spark_imbal.engine.scoring import classifier_output, score_at, score_values
+from spark_imbal.evaluation.scored import Scored
+
+_SHARE = Rule("a number above 0 and below 1", lambda value: is_number(value) and 0 < value < 1, float)
+HELD_OUT = {
+    **LABEL_COL,
+    **POSITIVE,
+    **WEIGHTED,
+    **DECISIONS,
+    "holdout": Setting(0.2, "The share of rows that Pipeline holds out for this stage, before any sampler.", _SHARE),
+    "groupCol": Setting(None, "Hold out whole groups, such as customers.", NAME),
+    "timeCol": Setting(None, "Hold out the latest rows.", NAME),
+    **SEEDED,
+}
+
+
+class HeldOutEstimator(Stage, Estimator):
+    """``Pipeline`` fits it on held-out rows. On its own, it learns from the scored rows that it is given."""
+
+    @contextmanager
+    def _scored(self, df: DataFrame) -> Iterator[Scored]:
+        name = classifier_output(df, self.getScoreCol(), self.getProbabilityCol(), self.isSet("scoreCol"))
+        scored = Scored(df, self.getLabelCol(), name, None, self.getWeightCol(), self._get("costs"))
+        with cached(scored.narrow):
+            scored.count(self.getPositiveLabel())
+            if len(scored.counts) < 2:
+                raise ImbalError(
+                    f"{type(self).__name__} has rows of only one class to learn from, {scored.counts}. In a Pipeline,"
+                    " raise holdout."
+                )
+            yield scored
+
+    def _model(self, scored: Scored, **state: object) -> Model:
+        shared = {"classes": scored.classes, "positiveLabel": scored.positive, "input": scored.score}
+        model: Model = self._model_type._fitted_by(self, **shared, slots=scored.slots, **state)
+        return model
+
+
+class HeldOutModel(FittedStage, Model):
+    settings = DECISIONS
+
+    def _scores(self, df: DataFrame) -> list[Column]:
+        name = self._learned["input"]
+        values = score_values(df, name)
+        return [score_at(values, is_vector_type(df.schema[name].dataType), slot) for slot in self._learned["slots"]]

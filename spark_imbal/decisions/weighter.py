@@ -1,0 +1,46 @@
+"""Row weights from class sizes or from costs."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.core.cost_columns import cost_value, require_amounts
+from spark_imbal.core.costs import COSTS, grid_or_balanced
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.label_columns import class_counts, class_index, label_value
+from spark_imbal.core.labels import positive_label
+from spark_imbal.core.schema import require_free
+from spark_imbal.core.settings import LABEL_COL, NAME, POSITIVE, Setting
+from spark_imbal.core.train_only import TrainOnly
+
+
+class ClassWeighter(TrainOnly):
+    """Add a weight column that MLlib's classifiers and ours take as ``weightCol``.
+
+    Without costs, a row weighs ``rows / (classes * rows in its class)``. With costs, it weighs what the worst decision
+    would cost over the right one.
+
+    Examples
+    --------
+    >>> ClassWeighter(labelCol="status", costs=Costs(300, "amount")).transform(loans)  # doctest: +SKIP
+    """
+
+    settings = {
+        **LABEL_COL,
+        **POSITIVE,
+        "costs": Setting(None, "What each outcome costs. Default: weights that balance the classes.", COSTS),
+        "weightCol": Setting("weight", "The output column.", NAME),
+    }
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        counts, costs = class_counts(dataset, self.getLabelCol()), self.getCosts()
+        require_free(dataset, {"weightCol": self.getWeightCol()})
+        grid = grid_or_balanced(costs, counts, positive_label(counts, self.getPositiveLabel()) if costs else None)
+        if costs and not costs._columns() and all(max(row) == row[index] for index, row in enumerate(grid)):
+            raise ImbalError(f"Under {costs} no mistake costs more than the right answer, so every weight would be 0.")
+        require_amounts(dataset, costs._columns() if costs else [], "costs")
+        weights = [
+            F.greatest(F.lit(0.0), *map(cost_value, set(row))) - cost_value(row[index])
+            for index, row in enumerate(grid)
+        ]
+        index = class_index(label_value(dataset, self.getLabelCol()), list(counts))
+        return dataset.select("*", F.array(*weights)[index].alias(self.getWeightCol()))

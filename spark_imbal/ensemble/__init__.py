@@ -1,1 +1,0 @@
-"""Balanced ensembles and boosting. Private: import from spark_imbal."""

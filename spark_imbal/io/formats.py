@@ -1,0 +1,47 @@
+"""Which format a path is in."""
+
+from pathlib import PurePosixPath
+
+from pyspark.sql import SparkSession
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.io.places import Place
+
+TABLE_PREFIX = "table:"
+WRITER_PREFIX = "write."
+DELTA_LOG = "_delta_log"
+
+_BY_SUFFIX = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    ".orc": "orc",
+    ".delta": "delta",
+}
+_COMPRESSED = {".gz", ".bz2", ".deflate", ".lz4", ".snappy", ".zst"}
+
+
+def format_in_name(address: str) -> str | None:
+    if address.startswith(TABLE_PREFIX):
+        return "table"
+    path = PurePosixPath(address.lower())
+    return _BY_SUFFIX.get((path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix)
+
+
+def format_on_disk(place: Place) -> str | None:
+    """The format of a file, or of the first data file in a folder or its partitions."""
+    names = place.names()
+    if DELTA_LOG in names:
+        return "delta"
+    data = [name for name in names if not name.startswith(("_", ".")) or "=" in name]
+    if data and "=" in data[0] and (place / data[0]).is_folder():
+        return format_on_disk(place / data[0])
+    return next(filter(None, map(format_in_name, [*data, place.name])), None)
+
+
+def require_delta(spark: SparkSession) -> None:
+    if "delta" not in str(spark.conf.get("spark.sql.extensions", "")).lower():
+        raise ImbalError(
+            "This is a Delta table, and Spark was started without Delta. Pass --format delta, or give spark-submit "
+            "Delta's package and settings."
+        )

@@ -1,0 +1,56 @@
+"""Maps from a score to a probability, learned from levels and kept as plain values."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from spark_imbal.kernels.metrics.curves import Levels
+
+_NEAREST_TO_CERTAIN = 1e-7
+
+
+def _log_odds(scores: np.ndarray, are_probabilities: bool) -> np.ndarray:
+    return logit(np.clip(scores, _NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)) if are_probabilities else scores
+
+
+def fit_map(levels: Levels, method: str, are_probabilities: bool) -> dict[str, Any]:
+    positives, negatives = levels.positives[1:], levels.negatives[1:]
+    weights = positives + negatives
+    scores = levels.score_sums[1:] / weights
+    if method == "isotonic":
+        from sklearn.isotonic import IsotonicRegression
+
+        fitted = IsotonicRegression().fit(scores, positives / weights, sample_weight=weights)
+        return {"knots": fitted.X_thresholds_, "values": fitted.y_thresholds_}
+    odds = _log_odds(scores, are_probabilities)
+    # Platt's targets keep the slope finite when the classes do not overlap; his prior is then taken back out.
+    softened = positives * (1 - 1 / (positives.sum() + 2)) + negatives / (negatives.sum() + 2)
+    slope = 1.0 if method == "prior" else _slope(odds, softened, weights)
+    return {"slope": slope, "shift": _shift(slope * odds, positives.sum(), weights), "logit": are_probabilities}
+
+
+def _slope(odds: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> float:
+    from sklearn.linear_model import LogisticRegression
+
+    if np.ptp(odds) == 0:
+        return 1.0
+    scaled, labels = np.tile((odds - odds.mean()) / odds.std(), 2)[:, None], np.repeat([1, 0], len(odds))
+    fitted = LogisticRegression(C=1e6, tol=1e-10, solver="newton-cholesky")
+    fitted.fit(scaled, labels, sample_weight=np.append(positives, weights - positives))
+    # A negative slope, which few rows can give by chance, would turn the ranking upside down.
+    return max(float(fitted.coef_[0, 0]), 1e-3) / float(odds.std())
+
+
+def _shift(odds: np.ndarray, positives: float, weights: np.ndarray) -> float:
+    """The intercept at which the probabilities add up to the positives."""
+    from scipy.optimize import brentq
+
+    wanted = np.clip(positives, 1e-12 * weights.sum(), (1 - 1e-12) * weights.sum())
+    return float(brentq(lambda shift: weights @ expit(odds + shift) - wanted, -odds.max() - 40, -odds.min() + 40))
+
+
+def apply_map(fitted: dict[str, Any], scores: np.ndarray) -> np.ndarray:
+    if "knots" in fitted:
+        return np.interp(scores, fitted["knots"], fitted["values"])
+    return expit(fitted["slope"] * _log_odds(scores, fitted["logit"]) + fitted["shift"])

@@ -1,0 +1,143 @@
+"""New feature values between a parent and a partner, in the column's own type."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_imbal.kernels import arrays
+from spark_imbal.kernels.neighbours.space import Features, slot_codes
+
+Maker = Callable[[np.ndarray, np.ndarray, np.ndarray], pa.Array]
+"""From each new row's seed number, partner row and step in [0, 1) to one column."""
+
+
+def between(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.Array:
+    """``start + step * (end - start)``; ``start`` itself where either is null, NaN or infinite."""
+    kind = start.type
+    if end.null_count:
+        end = pc.coalesce(end, start)
+    if pa.types.is_decimal(kind):
+        return _between_decimals(start, end, steps)
+    null = arrays.flags(start.is_null()) if start.null_count else None
+    if pa.types.is_floating(kind):
+        moved = _between_floats(arrays.numbers(start), arrays.numbers(end), steps)
+        return pa.array(moved, mask=null).cast(kind, safe=False)
+    storage = arrays.integer_type(kind) if pa.types.is_temporal(kind) else kind
+    first, last = (part.view(storage).cast(pa.int64()).fill_null(0).to_numpy() for part in (start, end))
+    # Unsigned, because the gap between two longs can overflow a long, and a double would round large values.
+    gap = (np.maximum(first, last) - np.minimum(first, last)).view(np.uint64)
+    stride = np.minimum(np.rint(steps * gap).astype(np.uint64), gap).view(np.int64)
+    return pa.array(np.where(last >= first, first + stride, first - stride), mask=null).cast(storage).view(kind)
+
+
+def _between_floats(start: np.ndarray, end: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap = end - start
+    gap[~np.isfinite(gap)] = 0
+    gap *= steps
+    return start + gap
+
+
+def _between_decimals(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.Array:
+    wide = pa.decimal256(start.type.precision + 2, start.type.scale)
+    first, last = start.cast(wide), end.cast(wide)
+    stride = pa.array(np.nan_to_num(arrays.numbers(pc.subtract(last, first))) * steps).cast(wide)
+    moved = pc.add(first, stride).cast(wide)
+    moved = pc.max_element_wise(moved, pc.min_element_wise(first, last), skip_nulls=False)
+    return pc.min_element_wise(moved, pc.max_element_wise(first, last), skip_nulls=False).cast(start.type)
+
+
+def vote(codes: np.ndarray, seeds: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """For each seed, a row that has the commonest category among its neighbours. The nearest wins a tie."""
+    ballots = codes[neighbours]
+    support = np.zeros(ballots.shape, dtype=np.int32)
+    for ballot in ballots.T:
+        support += (ballots == ballot[:, None]) & (ballots != arrays.MISSING)
+    winners = neighbours[np.arange(len(seeds)), support.argmax(axis=1)]
+    return np.where((codes[seeds] == arrays.MISSING) | (codes[winners] == arrays.MISSING), seeds, winners)
+
+
+def makers(features: Features, table: pa.Table, seeds: np.ndarray, neighbours: np.ndarray) -> dict[str, Maker]:
+    """A maker for each feature column. ``seeds`` and their ``neighbours`` are rows of ``table``."""
+    if features.vector:
+        return {features.vector: _vector_maker(features, arrays.whole(table[features.vector]), seeds, neighbours)}
+
+    def numeric(column: pa.Array) -> Maker:
+        return lambda seed, partner, steps: between(column.take(seeds[seed]), column.take(partner), steps)
+
+    def categorical(column: pa.Array) -> Maker:
+        codes = arrays.codes(column)
+        winners = vote(codes, seeds, neighbours)
+        return lambda seed, partner, _: column.take(
+            np.where(codes[partner] == arrays.MISSING, seeds[seed], winners[seed])
+        )
+
+    return {
+        name: (numeric if name in features.numeric else categorical)(arrays.whole(table[name]))
+        for name in features.columns
+    }
+
+
+def _vector_maker(features: Features, column: pa.Array, seeds: np.ndarray, neighbours: np.ndarray) -> Maker:
+    rows = arrays.matrix(column, features.width, features.sparse)
+    null = arrays.flags(column.is_null())
+    nominal = rows[:, features.nominal_slots]
+    nominal = nominal.toarray() if features.sparse else nominal
+    voted = np.empty((len(seeds), nominal.shape[1]))
+    for slot, values in enumerate(nominal.T):
+        voted[:, slot] = values[vote(slot_codes(values), seeds, neighbours)]
+    categories = _sparse_categories(features, rows, voted, neighbours) if features.sparse else None
+
+    def make(seed: np.ndarray, partner: np.ndarray, steps: np.ndarray) -> pa.Array:
+        parent = seeds[seed]
+        partner = np.where(null[partner], parent, partner)
+        if features.sparse:
+            new = _between_sparse(features, rows[parent], rows[partner], steps, categories[seed])  # type: ignore[index]
+        else:
+            new = _between_floats(rows[parent], rows[partner], steps[:, None])
+            new[:, features.nominal_slots] = np.where(np.isfinite(nominal[partner]), voted[seed], nominal[parent])
+        if pa.types.is_struct(column.type):
+            return arrays.vectors(new, arrays.is_sparse(column)[parent], null[parent], column.type)
+        own = column.take(parent).flatten()
+        values = between(
+            own,
+            column.take(np.where(null[parent], parent, partner)).flatten(),
+            steps[~null[parent]].repeat(features.width),
+        )
+        if features.nominal_slots:
+            is_nominal = np.tile(np.isin(np.arange(features.width), features.nominal_slots), (~null[parent]).sum())
+            votes = pa.array(new[~null[parent]].ravel(), from_pandas=True).cast(own.type, safe=False)
+            values = pc.if_else(is_nominal, votes, values)
+        return arrays.lists_of(values, features.width * ~null[parent], column.type, null[parent])
+
+    return make
+
+
+def _sparse_categories(features: Features, rows: Any, voted: np.ndarray, neighbours: np.ndarray) -> Any:
+    """The voted nominal and binary slots of each seed, as a sparse matrix of the full width."""
+    from scipy import sparse
+
+    def placed(values: Any, slots: list[int]) -> Any:
+        entries = sparse.coo_matrix(values)
+        columns = np.array(slots, dtype=np.intp)[entries.col]
+        return sparse.csr_matrix((entries.data, (entries.row, columns)), shape=(len(voted), features.width))
+
+    ones = (rows[:, features.binary_slots] == 1).astype(np.float64)
+    # The nearest neighbour's extra half vote breaks a tie.
+    support = sum(ones[neighbour] for neighbour in neighbours.T) + 0.5 * ones[neighbours[:, 0]]
+    won = (support > (neighbours.shape[1] + 0.5) / 2).astype(np.float64)
+    return placed(voted, features.nominal_slots) + placed(won, features.binary_slots)
+
+
+def _between_sparse(features: Features, start: Any, end: Any, steps: np.ndarray, categories: Any) -> Any:
+    gap = end - start
+    gap.data = np.where(np.isfinite(gap.data), gap.data, 0) * np.repeat(steps, np.diff(gap.indptr))
+    new = start + gap
+    new.data[np.isin(new.indices, features.nominal_slots + features.binary_slots)] = 0
+    new = new + categories
+    new.eliminate_zeros()
+    new.sort_indices()
+    return new

@@ -1,0 +1,202 @@
+"""Exact nearest neighbours whose answer does not depend on how rows are batched.
+
+A matrix product finds candidates within its known rounding error; their distances are then computed directly, and
+ties go to the earlier reference row. Library searches return whichever tied row their blocking meets first, and
+know nothing of categories.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spark_imbal.kernels.random.quotas import spread
+
+_REFERENCE_ROWS = 8192
+_TILE = 2**20
+_FOLD = 16
+
+
+@dataclass(frozen=True)
+class Points:
+    """Scaled numbers (dense or CSR), category codes, and what a mismatch adds to the squared distance."""
+
+    numbers: Any
+    codes: np.ndarray
+    penalty: float = 1.0
+
+    @classmethod
+    def of(cls, numbers: np.ndarray) -> "Points":
+        return cls(numbers, np.empty((len(numbers), 0), dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Points":
+        return Points(self.numbers[rows], self.codes[rows], self.penalty)
+
+    @property
+    def dense(self) -> bool:
+        return isinstance(self.numbers, np.ndarray)
+
+
+def nearest(queries: Points, references: Points, k: int, farthest: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The k nearest references of each query, and their squared distances; -1 and infinity where there are fewer."""
+    sign = -1.0 if farthest else 1.0
+    indices, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
+    useful = _without_surplus_copies(references, k)
+    for block in np.array_split(useful, -(-len(useful) // _REFERENCE_ROWS)) if len(useful) else []:
+        for rows, columns, values in _candidates(queries, references[block], k, sign, distances[:, -1]):
+            _merge(indices, distances, rows, block[columns], values)
+    return indices, np.abs(distances)
+
+
+def nearest_others(
+    queries: Points, query_keys: np.ndarray, references: Points, keys: np.ndarray, k: int, farthest: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """``nearest``, with each row left out of its own neighbours by its key."""
+    indices, distances = nearest(queries, references, k + 1, farthest)
+    itself = (np.append(keys, 0)[indices] == query_keys[:, None]) & (indices >= 0)
+    others = np.argsort(itself, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
+
+
+def _without_surplus_copies(points: Points, k: int) -> np.ndarray:
+    """Only the first k of identical rows can be neighbours, and the rest would make every row a candidate."""
+    if not points.dense or len(points) <= 4 * k:
+        return np.arange(len(points))
+    words = np.hstack([np.ascontiguousarray(points.numbers, dtype=np.float64).view(np.int64), points.codes])
+    prints = (words ^ (words >> 29)) @ (np.random.default_rng(0).integers(2**62, size=words.shape[1]) | 1)
+    order = np.argsort(prints, kind="stable")
+    same = np.flatnonzero(prints[order[k:]] == prints[order[:-k]])
+    same = same[(words[order[same + k]] == words[order[same]]).all(axis=1)]
+    return np.delete(np.arange(len(points)), order[same + k])
+
+
+def _merge(
+    indices: np.ndarray, distances: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> None:
+    """Keep the best of what each query has and of its candidates, which come sorted by query and reference."""
+    k = indices.shape[1]
+    touched, counts = np.unique(rows, return_counts=True)
+    if not len(touched):
+        return
+    line, slot = spread(counts)
+    pool = np.full((len(touched), k + counts.max()), np.inf)
+    names = np.full(pool.shape, -1)
+    pool[:, :k], names[:, :k] = distances[touched], indices[touched]
+    pool[line, k + slot], names[line, k + slot] = values, columns
+    best = np.argsort(pool, axis=1, kind="stable")[:, :k]
+    distances[touched], indices[touched] = np.take_along_axis(pool, best, 1), np.take_along_axis(names, best, 1)
+
+
+def _candidates(
+    queries: Points, references: Points, k: int, sign: float, to_beat: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Pairs (query, reference, signed squared distance) that include each query's best k."""
+    step = max(_TILE // max(len(references), references.numbers.shape[1] if references.dense else 1), 1)
+    measure = _DenseTiles(references, sign) if references.dense else _SparseTiles(references, sign)
+    for start in range(0, len(queries), step):
+        part = slice(start, start + step)
+        rows, columns, values = measure(queries[part], k, to_beat[part])
+        yield rows + start, columns, values
+
+
+def _mismatches(queries: Points, references: Points) -> np.ndarray:
+    counts = np.zeros((len(queries), len(references)), dtype=np.uint16)
+    for ours, theirs in zip(queries.codes.T, np.ascontiguousarray(references.codes.T), strict=True):
+        counts += ours[:, None] != theirs
+    return counts
+
+
+def _folded(tile: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The minima of strided sets of columns, and a bound on each row's k-th smallest entry, in one read."""
+    fold = _FOLD if tile.shape[1] % _FOLD == 0 and tile.shape[1] >= 4 * _FOLD * k else 1
+    minima = tile.reshape(len(tile), fold, -1).min(axis=1) if fold > 1 else tile
+    return minima, np.partition(minima, k - 1, axis=1)[:, k - 1] if k <= minima.shape[1] else np.full(len(tile), np.inf)
+
+
+def _within(tile: np.ndarray, minima: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    width, stride = tile.shape[1], minima.shape[1]
+    rows, columns = np.divmod(np.flatnonzero(minima <= bounds[:, None]), stride)
+    members = (rows * width + columns)[:, None] + np.arange(0, width, stride)
+    return np.divmod(np.sort(members[tile.ravel()[members] <= bounds[rows, None]]), width)
+
+
+class _DenseTiles:
+    def __init__(self, references: Points, sign: float) -> None:
+        self.references, self.sign = references, sign
+        # Rounding error grows with distance from the origin, so put the origin among the rows.
+        self.origin = np.median(references.numbers[:: len(references) // 64 + 1], axis=0)
+        self.operands: dict[type, np.ndarray] = {}
+
+    def __call__(self, queries: Points, k: int, to_beat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            pairs = self._pairs(queries, k, to_beat, np.float32)
+            if pairs is None or len(pairs[0]) > len(queries) * (4 * k + 32):
+                pairs = self._pairs(queries, k, to_beat, np.float64)
+        assert pairs is not None
+        rows, columns = pairs
+        values = np.empty(len(rows))
+        step = _TILE // (queries.numbers.shape[1] + queries.codes.shape[1]) + 1
+        for start in range(0, len(rows), step):
+            ours, theirs = queries[rows[start : start + step]], self.references[columns[start : start + step]]
+            squares = np.square(np.ascontiguousarray(ours.numbers - theirs.numbers)).sum(axis=1)
+            values[start : start + step] = squares + queries.penalty * (ours.codes != theirs.codes).sum(axis=1)
+        return rows, columns, self.sign * values
+
+    def _operand(self, precision: type) -> np.ndarray:
+        if precision not in self.operands:
+            centred = self.references.numbers - self.origin
+            operand: np.ndarray = np.zeros((centred.shape[1] + 1, -(-len(centred) // _FOLD) * _FOLD), dtype=precision)
+            operand[:-1, : len(centred)] = -2 * self.sign * centred.T
+            operand[-1, : len(centred)] = self.sign * np.square(centred).sum(axis=1)
+            self.operands[precision] = operand
+        return self.operands[precision]
+
+    def _pairs(
+        self, queries: Points, k: int, to_beat: np.ndarray, precision: Any
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        count, operand = len(self.references), self._operand(precision)
+        centred = queries.numbers - self.origin
+        norms = np.square(centred).sum(axis=1)
+        if precision is np.float32 and max(norms.max(), np.abs(operand[-1]).max(), queries.penalty) > 1e30:
+            return None
+        # Each entry is a signed squared distance less the query's own norm.
+        tile = np.hstack([centred, np.ones((len(centred), 1))]).astype(precision) @ operand
+        if queries.codes.shape[1]:
+            tile[:, :count] += _mismatches(queries, self.references) * precision(self.sign * queries.penalty)
+        tile[:, count:] = np.inf
+        minima, kth = _folded(tile, k)
+        bounds = np.minimum(kth, to_beat - self.sign * norms)
+        limits = np.finfo(precision)
+        error = (len(operand) + 8) * limits.eps * (3 * norms + 2 * np.abs(bounds + self.sign * norms))
+        return _within(tile, minima, np.minimum(bounds + 2 * error + limits.tiny, limits.max).astype(precision))
+
+
+class _SparseTiles:
+    """A sparse product sums each pair in column order, so it is the same in any batch and needs no second look."""
+
+    def __init__(self, references: Points, sign: float) -> None:
+        self.references, self.sign = references, sign
+        self.operand = (-2 * references.numbers).T.tocsr()
+        self.norms = _sparse_norms(references.numbers)
+
+    def __call__(self, queries: Points, k: int, to_beat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count = len(self.references)
+        tile = np.full((len(queries), -(-count // _FOLD) * _FOLD), np.inf)
+        np.add(_sparse_norms(queries.numbers)[:, None], self.norms, out=tile[:, :count])
+        products = (queries.numbers @ self.operand).tocoo()
+        tile[products.row, products.col] = np.maximum(tile[products.row, products.col] + products.data, 0)
+        if queries.codes.shape[1]:
+            tile[:, :count] += _mismatches(queries, self.references) * queries.penalty
+        if self.sign < 0:
+            tile[:, :count] *= -1
+        minima, kth = _folded(tile, k)
+        rows, columns = _within(tile, minima, np.minimum(kth, np.nextafter(to_beat, -np.inf)))
+        return rows, columns, tile[rows, columns]
+
+
+def _sparse_norms(matrix: Any) -> np.ndarray:
+    return matrix.power(2) @ np.ones(matrix.shape[1])

@@ -1,0 +1,1 @@
+"""Reproducible chance: hashes, quotas and exact draws."""

@@ -1,0 +1,1 @@
+"""Trees, boosters and the members of ensembles."""

@@ -1,0 +1,108 @@
+"""Learners that fit one member on a subset held in one process."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spark_imbal.kernels.blocks import Block, take
+from spark_imbal.kernels.trees.boosting import vote_weight
+from spark_imbal.kernels.trees.members import Member, normalised
+from spark_imbal.kernels.trees.tree import Tree
+
+ADABOOST_DEFAULTS = {"n_estimators": 10, "max_depth": 5, "min_samples_leaf": 10}
+
+# A balanced subset can be a few dozen rows, where XGBoost's own leaf weight and penalty stop all splitting.
+GBT_DEFAULTS = {
+    "n_estimators": 50,
+    "learning_rate": 0.15,
+    "max_depth": 6,
+    "min_child_weight": 0.001,
+    "reg_lambda": 0.01,
+    "colsample_bynode": 0.4,
+    "subsample": 0.8,
+    "max_bin": 64,
+    "max_cat_to_onehot": 256,  # Splits into sets of categories overfit so few rows.
+}
+_GBT_ALIASES = {"eta": "learning_rate", "lambda": "reg_lambda", "random_state": "seed"}
+
+
+@dataclass(frozen=True)
+class Learner:
+    """``kind`` is "gbt", "adaboost", "tree" or an unfitted scikit-learn classifier."""
+
+    kind: Any
+    settings: dict[str, Any]
+    classes: int
+    categories: list[int]
+    weighted: bool
+
+    def fit(self, subset: Block, seed: int) -> Member:
+        # In key order, so that the member is the same however the rows arrived.
+        subset = take(subset, np.argsort(subset["key"], kind="stable"))
+        fit = getattr(self, f"_{self.kind}") if isinstance(self.kind, str) else self._sklearn
+        member: Member = fit(subset["x"], subset["label"], subset["weight"], seed % 2**31)
+        return member
+
+    def _gbt(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+        import xgboost
+
+        task = (
+            {"objective": "multi:softprob", "num_class": self.classes}
+            if self.classes > 2
+            else {"objective": "binary:logistic"}
+        )
+        given = {_GBT_ALIASES.get(name, name): value for name, value in self.settings.items()}
+        settings = {"seed": seed, "nthread": 1, **task, **GBT_DEFAULTS, **given}
+        kinds = None
+        if self.categories:
+            kinds = ["c" if index in self.categories else "q" for index in range(rows.shape[1])]
+        data = xgboost.DMatrix(rows, labels, weight=weights, feature_types=kinds, enable_categorical=True, nthread=1)
+        rounds = settings.pop("n_estimators")
+        booster = xgboost.train(settings, data, rounds)
+        importances = np.zeros(rows.shape[1])
+        for name, gain in booster.get_score(importance_type="total_gain").items():
+            importances[int(name[1:])] = gain
+        return {"kind": "xgboost", "model": bytes(booster.save_raw("ubj")), "importances": importances}
+
+    def _tree(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int, **settings: Any) -> Member:
+        from sklearn.tree import DecisionTreeClassifier
+
+        fitted = DecisionTreeClassifier(**{"random_state": seed, **(settings or self.settings)})
+        fitted.fit(rows, labels, sample_weight=weights)
+        tree = Tree.from_sklearn(fitted, self.classes)
+        return {"kind": "tree", "tree": vars(tree), "importances": fitted.feature_importances_}
+
+    def _adaboost(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+        """scikit-learn's own AdaBoost refuses missing values."""
+        settings = {"random_state": seed, **ADABOOST_DEFAULTS, **self.settings}
+        trees, alphas, importances = [], [], np.zeros(rows.shape[1])
+        for _ in range(settings.pop("n_estimators")):
+            weights = normalised(weights)
+            member = self._tree(rows, labels, weights, seed, **settings)
+            tree = Tree(**member["tree"])
+            wrong = tree.decision[tree.leaves(rows)] != labels
+            alpha = vote_weight(weights[wrong].sum(), self.classes)
+            if alpha <= 0:
+                break
+            trees.append(member["tree"])
+            alphas.append(alpha)
+            importances += alpha * member["importances"]
+            if not wrong.any():
+                break
+            weights = weights * np.exp(np.where(wrong, alpha, -alpha))
+        # Scaled by the whole vote, so that averaging members comes close to the paper's sum over all their trees.
+        sharpness = 2 / (sum(alphas) or 1.0)
+        return {"kind": "boosted", "trees": trees, "alphas": alphas, "sharpness": sharpness, "importances": importances}
+
+    def _sklearn(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+        from sklearn.base import clone
+
+        model = clone(self.kind).set_params(**self.settings)
+        unseeded = [
+            name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, seed))
+        model.fit(rows, labels, **({"sample_weight": weights} if self.weighted else {}))
+        importances = getattr(model, "feature_importances_", np.zeros(rows.shape[1]))
+        return {"kind": "sklearn", "model": model, "importances": importances}

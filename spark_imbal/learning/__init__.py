@@ -1,1 +1,0 @@
-"""What every classifier shares: reading features, and the fitted model. Private: import from spark_imbal."""

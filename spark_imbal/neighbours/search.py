@@ -1,0 +1,176 @@
+"""One neighbour search, for any query rows against any reference rows. Callers never know whether it was exact."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine.blocks import RowStats, held_stats, streamed
+from spark_imbal.engine.exchange import exchange_rows, partitions_for
+from spark_imbal.engine.frames import BLOB, among, blob
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.naming import picked
+from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value
+from spark_imbal.kernels.neighbours import cells
+from spark_imbal.kernels.neighbours.closest import Probe
+from spark_imbal.kernels.neighbours.space import Space
+from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin, Plan, Router
+
+
+class Search:
+    def __init__(self, rows: Keyed, standardise: bool, mode: str, cell_size: int) -> None:
+        self.rows, self.table, self.mode, self.cell_size = rows, rows.table, mode, cell_size
+        self._sample, self._weights = rows.sample(self.table.features.columns)
+        self._width = max(self.table.features.stored, 8)
+        self._sample_cohorts = self._sample["cohort"].to_numpy()
+        classes = self.table.class_of[self._sample_cohorts]
+        self.space = Space.fit(self.table.features, self._sample, classes, self._weights, standardise)
+
+    def against_all(self, cohorts: Iterable[int]) -> list[NeighbourJoin]:
+        """These cohorts' rows against every row of their stratum."""
+        strata, wanted = self.table.stratum_of, set(map(int, cohorts))
+        members = (together.tolist() for _, together in by_value(strata))
+        return [
+            NeighbourJoin(asking, all_)
+            for all_ in members
+            if (asking := [cohort for cohort in all_ if cohort in wanted])
+        ]
+
+    def row_stats(
+        self,
+        joins: list[NeighbourJoin],
+        k: int,
+        note: Callable[[NeighbourGraph], Block],
+        frame: DataFrame | None = None,
+        farthest: bool = False,
+        notes_per_row: int = 1,
+    ) -> AbstractContextManager[RowStats]:
+        """Search, and keep the few numbers that ``note`` takes from each answer."""
+        narrow = picked(frame or self.rows.frame, self.table.features.columns, "cohort", "key")
+        if frame is None and not farthest and self._has_few_queries(joins, k):
+            return nullcontext(RowStats(LocalBlocks([note(self._streamed(narrow, joins[0], k))]), narrow))
+        notes = self.run(narrow, joins, k, lambda graph: [blob(note(graph))], BLOB, farthest)
+        return held_stats(notes, notes_per_row * sum(int(self.table.sizes[join.query_cohorts].sum()) for join in joins))
+
+    def _has_few_queries(self, joins: list[NeighbourJoin], k: int) -> bool:
+        """Whether they are far fewer than the references, and the sample on the driver already holds them all."""
+        if len(joins) != 1:
+            return False
+        queries, references = self._sizes(joins[0])
+        in_sample = np.isin(self._sample_cohorts, joins[0].query_cohorts).sum()
+        return in_sample == queries and queries * k <= LIMITS.streamed_neighbours and 4 * queries <= references
+
+    def _streamed(self, frame: DataFrame, join: NeighbourJoin, k: int) -> NeighbourGraph:
+        """Every partition answers every query, so the table is not shuffled."""
+        space, class_of, penalty_class = self.space, self.table.class_of, self._smallest_class(join)
+
+        def read(rows: pa.Table) -> Block:
+            cohorts = rows["cohort"].to_numpy()
+            points = space.points(rows, class_of[cohorts], penalty_class)
+            return {"references": points, "keys": rows["key"].to_numpy(), "cohorts": cohorts}
+
+        asking = self._sample.filter(np.isin(self._sample_cohorts, join.query_cohorts))
+        (points, keys, cohorts), (queries, references) = read(asking).values(), self._sizes(join)
+        centres, answers = None, self._weights * np.isin(self._sample_cohorts, join.reference_cohorts)
+        if not self._is_exact(join, k):
+            order = cells.fair_order(self._sample["key"].to_numpy(), answers)[: np.count_nonzero(answers)]
+            outline = cells.sketch(read(self._sample.take(order))["references"])
+            centres = cells.find_centres(outline, min(int(references // self.cell_size), LIMITS.streamed_cells), k + 1)
+        log.info("Searching for neighbours %s", "exactly" if centres is None else "within cells")
+        probe = Probe(points, keys, k, centres)
+        work = max(
+            queries * references * probe.share / LIMITS.pairs_in_task,
+            references * self._width / LIMITS.search_values_in_task,
+        )
+        blocks = streamed(
+            frame.where(among("cohort", join.reference_cohorts)), read, partitions_for(max(work, LIMITS.fewest_streams))
+        )
+        state_bytes = k * (2 * keys.nbytes + cohorts.nbytes)  # A distance, a key and a cohort for each neighbour.
+        best = blocks.total(lambda block: probe.closest(**block), state_bytes)
+        places = np.where(np.isfinite(best.squares), len(keys) + np.arange(best.keys.size).reshape(-1, k), -1)
+        all_keys, all_cohorts = np.append(keys, best.keys), np.append(cohorts, best.cohorts)
+        answer = np.arange(len(keys)), places, np.sqrt(best.squares)
+        return NeighbourGraph(asking, all_keys, all_cohorts, class_of[all_cohorts], *answer)
+
+    def _sizes(self, join: NeighbourJoin) -> tuple[float, float]:
+        return float(self.table.sizes[join.query_cohorts].sum()), float(self.table.sizes[join.reference_cohorts].sum())
+
+    def _smallest_class(self, join: NeighbourJoin) -> int:
+        return int(self.table.class_of[min(join.query_cohorts, key=lambda cohort: self.table.sizes[cohort])])
+
+    def run(
+        self,
+        frame: DataFrame,
+        joins: list[NeighbourJoin],
+        k: int,
+        work: Callable[[NeighbourGraph], Iterable[pa.RecordBatch]],
+        schema: T.StructType | str,
+        farthest: bool = False,
+    ) -> DataFrame:
+        """``work`` on every answer. Where ``frame`` has a ``times`` column, rows with none do not ask."""
+        plans = [self._plan(join, k, farthest) for join in joins]
+        router = Router(self.space, self.table.class_of, plans, k, farthest)
+        approximate = sum(plan.cell_size is not None or plan.region.outermost is not None for plan in plans)
+        log.info("Searching for neighbours %s", "within cells" if approximate else "exactly")
+        involved = {cohort for join in joins for cohort in (*join.query_cohorts, *join.reference_cohorts)}
+        if len(involved) < len(self.table.sizes):
+            frame = frame.where(among("cohort", sorted(involved)))
+        partitions = partitions_for(sum(plan.work for plan in plans), most=int(router.first_tasks[-1]))
+
+        def receive(task: int, payloads: list[pa.Table]) -> Iterable[pa.RecordBatch]:
+            graph = router.answer(task, payloads)
+            return work(graph) if graph else []
+
+        return exchange_rows(frame, router.send, partitions, receive, schema)
+
+    def _is_exact(self, join: NeighbourJoin, k: int) -> bool:
+        queries, references = self._sizes(join)
+        fits = references * self._width <= LIMITS.exact_search_values
+        if self.mode == "exact" and not fits:
+            raise ImbalError(
+                f"An exact search among {references:,.0f} rows of {self._width:,} values passes the limit of"
+                f" {LIMITS.exact_search_values:,} values in one task. Set knn='approximate' or 'auto'."
+            )
+        cheap = fits and (queries * references <= LIMITS.cheap_pairs or references <= LIMITS.cheap_references)
+        return self.mode == "exact" or references <= max(self.cell_size, 2 * k + 2) or self.mode == "auto" and cheap
+
+    def _plan(self, join: NeighbourJoin, k: int, farthest: bool) -> Plan:
+        (queries, references), width, exact = self._sizes(join), self._width, self._is_exact(join, k)
+        searched = references if exact else min(references, 2 * self.cell_size)
+        held = queries + references * (1 if exact else 2)
+        work = max(
+            queries * searched / LIMITS.pairs_in_task,
+            held * width / LIMITS.search_values_in_task,
+            join.yields * width / LIMITS.new_values_in_task,
+        )
+        # Every copy of a region holds all its references, so copies that only share queries must repay that.
+        copies = max(
+            queries * width / LIMITS.search_values_in_task, min(work, queries * searched / (500 * references) + 1)
+        )
+        copies = max(copies, join.yields * width / LIMITS.new_values_in_task)
+        share = queries / partitions_for(copies)
+        smallest = self._smallest_class(join)
+        if exact:
+            return Plan(join, cells.whole_region(queries, share), smallest, None, min(work, copies))
+        return Plan(join, self._cells(join, k, smallest, share, farthest), smallest, self.cell_size, work)
+
+    def _cells(self, join: NeighbourJoin, k: int, penalty_class: int, share: float, farthest: bool) -> cells.Region:
+        sides = [np.isin(self._sample_cohorts, cohorts) for cohorts in (join.query_cohorts, join.reference_cohorts)]
+        totals = self._sizes(join)
+        rows_in_task = max(4 * LIMITS.search_values_in_task / self._width, 4 * self.cell_size, 8 * (k + 1))
+        if sides[1].sum() < 2 * (k + 1):
+            region = cells.whole_region(totals[0], share)
+            region.splits = cells.tasks_for(totals[1], rows_in_task)
+            return region
+        used = np.flatnonzero(sides[0] | sides[1])
+        sample, classes = self._sample.take(used), self.table.class_of[self._sample_cohorts[used]]
+        outline, keys = cells.sketch(self.space.points(sample, classes, penalty_class)), sample["key"].to_numpy()
+        asks, answers = (self._weights[used] * side[used] for side in sides)
+        if farthest:
+            return cells.outermost_region(outline, keys, answers, max(self.cell_size, k), totals[0], share)
+        return cells.cell_region(outline, keys, asks, answers, k, self.cell_size, rows_in_task, share)

@@ -1,0 +1,90 @@
+"""New rows between parents and their neighbours, made in the task that found the neighbours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.core.schema import quoted
+from spark_imbal.engine.frames import CHUNK_BYTES
+from spark_imbal.engine.naming import PREFIX
+from spark_imbal.kernels import arrays
+from spark_imbal.kernels.neighbours.interpolation import makers
+from spark_imbal.kernels.neighbours.space import Features
+from spark_imbal.kernels.random.hashing import mix, uniform
+from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.search import Search
+
+_RIVAL = f"{PREFIX}rival"
+
+
+def synthesise(search: Search, parents: DataFrame, added: np.ndarray, k: int, id_name: str | None) -> DataFrame:
+    """``times`` new rows from each row of ``parents``, which make ``added[c]`` for each cohort c.
+
+    With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` comes
+    from ``with_rivals``, the row of another class is one more partner, which is approached only half way.
+    """
+    table = search.table
+    key = table.names[id_name] if id_name else None
+    fields = [
+        T.StructField(field.name, field.dataType, field.nullable or field.name == key)
+        for field in table.frame.schema.fields[:-1]
+    ]
+    names = [field.name for field in fields]
+    ids = [
+        T.StructField(end, field.dataType) for field in fields if field.name == key for end in ("parent", "neighbor")
+    ]
+    joins = [NeighbourJoin([cohort], [cohort], int(added[cohort])) for cohort in np.flatnonzero(added).tolist()]
+    return search.run(parents, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))
+
+
+def with_rivals(search: Search, parents: DataFrame, id_name: str | None) -> DataFrame:
+    """Add the features and the id of the row whose key is in ``rival``."""
+    table = search.table
+    names = table.features.columns + table.inner([id_name] if id_name else [])
+    wanted = parents.where(F.col("rival").isNotNull()).selectExpr("rival as key")
+    rivals = search.rows.frame.join(wanted, "key", "semi")
+    packed = rivals.selectExpr("key as rival", f"struct({', '.join(map(quoted, names))}) as {_RIVAL}")
+    return parents.join(packed, "rival", "left")
+
+
+@dataclass(frozen=True)
+class _Synthesis:
+    features: Features
+    names: list[str]
+    id_name: str | None
+
+    def __call__(self, graph: NeighbourGraph) -> Iterator[pa.RecordBatch]:
+        table, seeds, choices = graph.table, graph.queries, graph.neighbours
+        ends = self.features.columns + ([self.id_name] if self.id_name else [])
+        partners, k = table.select(ends), choices.shape[1]
+        if _RIVAL in table.column_names:
+            rivals = zip(ends, table[_RIVAL].take(seeds).flatten())
+            partners = pa.table({name: pa.chunked_array(partners[name].chunks + more.chunks) for name, more in rivals})
+            choices = np.column_stack([choices, len(table) + np.arange(len(seeds))])
+        make = makers(self.features, partners, seeds, graph.neighbours)
+        copied = {name: arrays.whole(table[name]) for name in self.names if name not in make}
+        ids = arrays.whole(partners[self.id_name]) if self.id_name else None
+
+        times = table["times"].to_numpy()[seeds]
+        last = np.cumsum(times)
+        step = int(np.clip(CHUNK_BYTES / 4 * len(table) // table.nbytes, 1, 2**14))
+        for start in range(0, last[-1], step):
+            numbers = np.arange(start, min(start + step, last[-1]))
+            seed = np.searchsorted(last, numbers, side="right")
+            parent = seeds[seed]
+            keys = mix(graph.keys[parent], numbers - last[seed])
+            choice = (uniform(keys, 0) * choices.shape[1]).astype(np.intp)
+            partner, steps = choices[seed, choice], uniform(keys, 1) * np.where(choice < k, 1, 0.5)
+            columns = {
+                name: make[name](seed, partner, steps) if name in make else copied[name].take(parent)
+                for name in self.names
+            }
+            if ids is not None and self.id_name:
+                columns[self.id_name] = pa.nulls(len(seed), ids.type)
+                columns |= {"parent": ids.take(parent), "neighbor": ids.take(partner)}
+            yield pa.RecordBatch.from_pydict(columns)

@@ -1,1 +1,0 @@
-"""Pipelines, splits, calibration, thresholds and comparison. Private: import from spark_imbal."""

@@ -1,0 +1,1 @@
+"""Scoring without Spark. Private: import from spark_imbal."""

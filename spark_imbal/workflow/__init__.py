@@ -1,0 +1,1 @@
+"""Pipelines, splits and comparison. Private: import from spark_imbal."""

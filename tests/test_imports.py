@@ -1,0 +1,15 @@
+import subprocess
+import sys
+
+
+def test_pyspark_is_imported_only_when_a_spark_stage_is_used():
+    program = """
+import sys
+import spark_imbal as si
+
+si.Costs(1, 2), si.ImbalError
+print("pyspark" in sys.modules)
+si.SMOTE
+print("pyspark" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
