@@ -5,7 +5,7 @@ OLD_BIN := .venv-spark35/bin
 WITH_JAVA := bash scripts/with-java.sh
 CONTRACT := tests/test_contract.py
 
-.PHONY: demo test test-all test-slow test-connect test-spark35 lint bench
+.PHONY: demo test test-all test-slow test-connect test-spark35 lint generated bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -32,6 +32,12 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The type stub, the reference page and the record of public names. A test fails when one is stale.
+generated: .venv/.has-dev
+	$(BIN)/python scripts/write_stubs.py
+	$(BIN)/python docs/write_reference.py
+	PYTHONPATH=tests $(WITH_JAVA) $(BIN)/python tests/compatibility/record.py
 
 bench: .venv/.has-bench
 	$(WITH_JAVA) $(BIN)/python -m benchmarks $(ARGS)

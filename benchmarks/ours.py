@@ -63,7 +63,7 @@ def cost_tree(bench: Bench, path: str) -> None:
 def ada_cost(bench: Bench, path: str) -> None:
     costs = si.Costs(falsePositive=1, falseNegative=MISS_COST)
     model = _fit(si.AdaCostClassifier, bench, path, costs=costs, maxDepth=BOOSTED_DEPTH, numEstimators=BOOSTED_ROUNDS)
-    if (rounds := len(model._learned["members"][0]["trees"])) < BOOSTED_ROUNDS:
+    if (rounds := len(model._learned.members[0].trees)) < BOOSTED_ROUNDS:
         raise RuntimeError(f"Boosting stopped after {rounds} rounds, so its time cannot stand beside the peer's.")
 
 

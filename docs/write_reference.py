@@ -7,13 +7,23 @@ from pathlib import Path
 import spark_imbal as si
 
 PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """This page lists every public name. `help()` shows the same text with an example that runs. Each
+Param is a keyword of the constructor, and has a getter and a setter, such as `getK()` and `setK(3)`. `make generated`
+writes this page from the code."""
 
 
 def described(thing):
     """The docstring as Markdown, without its example."""
     text = inspect.getdoc(thing).partition("\nExamples\n---")[0].replace("``", "`")
+    if hasattr(thing, "settings"):  # They get a table.
+        text = re.sub(r"^Parameters\n-+\n(.+\n?)+\n?", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^Returns\n-+\n(.+)\n +((?:.+\n?)+)", _returns, text, flags=re.MULTILINE)
     text = re.sub(r"^References\n-+\n", "From ", text, flags=re.MULTILINE)
-    return re.sub(r"^Attributes\n-+\n(.*)", r"```text\n\1\n```", text, flags=re.MULTILINE | re.DOTALL).strip()
+    return re.sub(r"^((?:Attributes|Parameters)\n-+(?:\n.+)+)", r"```text\n\1\n```", text, flags=re.MULTILINE).strip()
+
+
+def _returns(section):
+    return f"**Returns** `{section[1]}`. " + section[2].replace("\n    ", "\n")
 
 
 def table(settings):
@@ -25,7 +35,7 @@ def page():
     things = {name: getattr(si, name) for name in sorted(si.__all__, key=str.lower)}
     uses = [pair for thing in things.values() for pair in getattr(thing, "settings", {}).items()]
     shared = {name: setting for name, setting in uses if uses.count((name, setting)) > 5}
-    parts = ["# Reference", "`python docs/write_reference.py` writes this page.", "## Shared Params", table(shared)]
+    parts = ["# Reference", INTRODUCTION, "## Shared Params", table(shared)]
     for name, thing in things.items():
         parts.append(f"## {name}")
         if inspect.isfunction(thing):

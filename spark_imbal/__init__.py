@@ -37,6 +37,8 @@ _MODULES = {
     "NearMiss": "sampling.near_miss",
     "RandomOverSampler": "sampling.random",
     "RandomUnderSampler": "sampling.random",
+    "Cleaner": "sampling.shapes",
+    "Synthesiser": "sampling.shapes",
     "SMOTE": "sampling.smote",
     "TomekLinks": "sampling.tomek",
     "compare": "workflow.compare",

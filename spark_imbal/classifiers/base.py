@@ -1,5 +1,6 @@
 """What every classifier does before and after it learns."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,13 @@ class Classifier(Stage, Estimator):
             training = Training(rows, fit_encoder(table, features), positive, weight, amounts)
             members = self._learn(training)
 
-        gains = sum(normalised(member.pop("importances")) for member in members)
-        return self._model_type._fitted_by(
-            self,
-            classes=table.classes,
-            positiveLabel=positive,
-            encoder=vars(training.encoder),
-            slotNames=dict(features.slot_names),
-            members=members,
-            importances=normalised(np.bincount(training.encoder.outputs()[0], gains)),
+        gains = sum(normalised(np.asarray(member.importances)) for member in members)
+        state = self._model_type._state_type(
+            table.classes,
+            positive,
+            training.encoder,
+            dict(features.slot_names),
+            [replace(member, importances=None) for member in members],
+            normalised(np.bincount(training.encoder.outputs()[0], gains)),
         )
+        return self._model_type._fitted_by(self, state)

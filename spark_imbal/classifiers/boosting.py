@@ -12,7 +12,7 @@ from spark_imbal.core.settings import Setting, one_of, whole
 from spark_imbal.kernels.blocks import Blocks
 from spark_imbal.kernels.trees.boosting import Booster, fit_adacost
 from spark_imbal.kernels.trees.growth import Grower
-from spark_imbal.kernels.trees.members import Member
+from spark_imbal.kernels.trees.members import BoostedMember, Member
 
 BOOSTING = {**tree_settings(depth=3), "numEstimators": Setting(50, "The most rounds of boosting.", whole(1, 1_000))}
 
@@ -65,12 +65,13 @@ class AdaCostClassifier(HistogramClassifier):
 
     def _learn(self, training: Training) -> list[Member]:
         (member,) = super()._learn(training)
-        if self.getAlphaRule() == "paper" and member["lastAlpha"] <= 0:
+        assert isinstance(member, BoostedMember) and member.lastAlpha is not None
+        if self.getAlphaRule() == "paper" and member.lastAlpha <= 0:
             message = (
-                f"The paper's rule gives round {len(member['trees']) + 1} a vote of {member['lastAlpha']:.3g}, which"
+                f"The paper's rule gives round {len(member.trees) + 1} a vote of {member.lastAlpha:.3g}, which"
                 " would invert its tree, so boosting stopped there. Use alphaRule='error'."
             )
-            if not member["trees"]:
+            if not member.trees:
                 raise ImbalError(message)
             warnings.warn(message, stacklevel=2)
         return [member]

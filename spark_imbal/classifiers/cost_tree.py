@@ -10,6 +10,7 @@ from spark_imbal.classifiers.histograms import WITH_COSTS, HistogramClassifier, 
 from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.training import Training
 from spark_imbal.core.errors import listed
+from spark_imbal.core.fitted import FittedTree
 from spark_imbal.core.settings import FLAG, Setting, one_of
 from spark_imbal.kernels.blocks import Blocks
 from spark_imbal.kernels.trees.cost_tree import fit_cost_tree
@@ -21,12 +22,13 @@ from spark_imbal.kernels.trees.tree import LEAF, Tree
 class TreeModel(ClassifierModel):
     """``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
 
-    _decides = True
+    _state_type = FittedTree
+    _learned: FittedTree
 
     @property
     def toDebugString(self) -> str:
         """The rules, in the table's own column names."""
-        return "\n".join(self._rules(Tree(**self._learned["members"][0]["tree"]), self.featureNames, 0, ""))
+        return "\n".join(self._rules(self._learned.member.tree, self.featureNames, 0, ""))
 
     def _rules(self, tree: Tree, names: list[str], node: int, indent: str) -> Iterator[str]:
         feature = tree.feature[node]
@@ -39,13 +41,13 @@ class TreeModel(ClassifierModel):
         if tree.category_set[node] >= 0:
             # Name the categories that do not go with the missing and unseen ones.
             apart = tree.sets[tree.category_set[node]] != tree.missing_left[node]
-            words = [word for word, named in zip(self._encoder.vocabularies[feature], apart) if named]
+            words = [word for word, named in zip(self._learned.encoder.vocabularies[feature], apart) if named]
             test = f"in ({listed(words, len(words))})"
         elif np.isinf(tree.threshold[node]):
             test = "is not missing"
         else:
             limit = f"{tree.threshold[node]:.7g}"
-            if feature in self._encoder.times:
+            if feature in self._learned.encoder.times:
                 limit = str(np.datetime64(int(tree.threshold[node]), "s"))
             test = f"{'>' if tree.missing_left[node] else '<='} {limit}"
         first, second = (right, left) if tree.missing_left[node] else (left, right)

@@ -30,7 +30,9 @@ SUBSETS = {
     "replacement": Setting(False, "Whether a subset can hold a row twice.", FLAG),
 }
 LEARNER_PARAMS = Rule(
-    "a dict from names to values", lambda value: isinstance(value, dict) and all(isinstance(key, str) for key in value)
+    "dict[str, Any]",
+    "a dict from names to values",
+    lambda value: isinstance(value, dict) and all(isinstance(key, str) for key in value),
 )
 MEMBERS = whole(1, 1_000)
 ENSEMBLE = {

@@ -21,7 +21,7 @@ from spark_imbal.engine.frames import BLOB, as_block, blob, chunks, unblob
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.trees.learners import Learner
-from spark_imbal.kernels.trees.members import Member
+from spark_imbal.kernels.trees.members import Member, SparkMember
 
 
 def _is_learner(value: Any) -> bool:
@@ -33,7 +33,9 @@ def _is_learner(value: Any) -> bool:
 
 
 LEARNER = Rule(
-    "'gbt', 'adaboost', 'tree', a scikit-learn classifier or a Spark ML classifier with probabilities", _is_learner
+    "Any",
+    "'gbt', 'adaboost', 'tree', a scikit-learn classifier or a Spark ML classifier with probabilities",
+    _is_learner,
 )
 
 
@@ -100,13 +102,10 @@ class SparkTrainer:
         settings |= {"weightCol": "weight"} if self.weighted else {}
         model = self.estimator.copy()._set(**settings).fit(_rows(blocks.frame, select))
         importances = model.featureImportances.toArray() if hasattr(type(model), "featureImportances") else None
-        return {
-            "kind": "spark",
-            "model": model,
-            "importances": np.zeros(self.width) if importances is None else importances,
-        }
+        return SparkMember(model, importances=np.zeros(self.width) if importances is None else importances)
 
     def score(self, blocks: Any, member: Member, note: Callable[[Block, np.ndarray], Block]) -> None:
+        assert isinstance(member, SparkMember)
         width, sparse = self.width, self.sparse
 
         def as_blocks(batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -115,7 +114,7 @@ class SparkTrainer:
                 yield blob(note(block, rows["own"].to_numpy()))
 
         def step(frame: DataFrame) -> DataFrame:
-            scored = spark_probabilities(member["model"], _rows(frame, dict), "x", "own")
+            scored = spark_probabilities(member.model, _rows(frame, dict), "x", "own")
             return scored.withColumn("own", vector_to_array(scored["own"])[scored["label"]]).mapInArrow(as_blocks, BLOB)
 
         blocks.advance(step)

@@ -1,7 +1,7 @@
 """Settings and fitted state as JSON plus arrays. Only a user's scikit-learn classifier is ever pickled."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pyspark import cloudpickle
 from pyspark.ml.util import MLWritable
 
 from spark_imbal.core.costs import Costs, _Matrix
+from spark_imbal.kernels.trees.members import Member
 
 
 @dataclass
@@ -31,6 +32,10 @@ class Archive:
             return {"dict": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
         if isinstance(value, Costs):
             return {"matrix": self.pack(value.cells)} if isinstance(value, _Matrix) else {"costs": dict(vars(value))}
+        if isinstance(value, Member):
+            return self.pack({"kind": value.kind, **vars(value)})
+        if is_dataclass(value) and type(value).__module__.startswith("spark_imbal."):
+            return self.pack(vars(value))
         if isinstance(value, np.ndarray):
             return {"array": self._keep(value)}
         if isinstance(value, (bytes, bytearray)):

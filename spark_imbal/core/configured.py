@@ -1,6 +1,7 @@
 """A stage whose Params, accessors and checks are made from its table of settings."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -30,6 +31,8 @@ class Configured(Params):
             for name, setting in cls.settings.items()
         ]
         cls.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        if cls.__doc__ and cls.settings:
+            cls.__doc__ = _with_parameters(cls.__doc__, cls.settings)
 
     def __init__(self, **values: Any) -> None:
         super().__init__()
@@ -61,8 +64,17 @@ class Configured(Params):
         return {name: self._get(name) for name in names if name in self.settings and self.isSet(name)}
 
     if TYPE_CHECKING:
-
+        # For the package's own code. Users get each accessor by name, from __init__.pyi.
         def __getattr__(self, name: str) -> Any: ...
+
+
+def _with_parameters(doc: str, settings: dict[str, Setting]) -> str:
+    """The docstring with a Parameters section before its other sections."""
+    lines = ["Parameters", "----------"]
+    for name, setting in settings.items():
+        lines += [f"{name} : {setting.rule.wanted}, default {setting.default!r}", f"    {setting.doc}"]
+    summary, *sections = re.split(r"\n\n(?=\w+\n-{3,}\n)", inspect.cleandoc(doc))
+    return "\n\n".join([summary, "\n".join(lines), *sections])
 
 
 def _accessors(name: str, setting: Setting) -> tuple[Callable[..., Any], Callable[..., Any]]:

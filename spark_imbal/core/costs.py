@@ -98,7 +98,7 @@ class _Matrix(Costs):
         return cost
 
 
-COSTS = Rule("a Costs", lambda value: isinstance(value, Costs))
+COSTS = Rule("Costs", "a Costs", lambda value: isinstance(value, Costs))
 
 
 def _names(costs: Iterable[Cost]) -> list[str]:

@@ -20,6 +20,7 @@ from pyspark.sql.utils import is_remote
 from spark_imbal.core.archive import Archive
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.fitted import Fitted
 from spark_imbal.core.labels import Label
 from spark_imbal.core.saved_format import FORMAT_VERSION, unpacker
 
@@ -32,13 +33,13 @@ _CHUNK_BYTES = 2**22
 
 class Saveable(MLReadable, MLWritable):  # type: ignore[type-arg]
     _model_type: ClassVar[Any] = None
-    """The fitted model's class. Models are private, so they are saved under their estimator's name."""
+    """The fitted model's class. A model is saved under its estimator's name, and loads through either class."""
 
     def _public_name(self) -> str:
         public = importlib.import_module(_PACKAGE)
         return next(cls.__name__ for cls in type(self).__mro__ if getattr(public, cls.__name__, None) is cls)
 
-    def _state(self) -> dict[str, Any] | None:
+    def _state(self) -> Fitted | None:
         return None
 
     def write(self) -> MLWriter:
@@ -59,31 +60,33 @@ class Stage(Configured, Saveable):
 
 
 class FittedStage(Stage):
-    """What an estimator returns. ``state`` is everything that it learned, in the forms that an archive takes."""
+    """What an estimator returns. ``state`` is everything that it learned."""
 
-    def __init__(self, estimator: str, state: dict[str, Any]) -> None:
+    _state_type: ClassVar[type[Fitted]]
+
+    def __init__(self, estimator: str, state: Fitted) -> None:
         super().__init__()
         self._estimator, self._learned = estimator, state
 
     @classmethod
-    def _fitted_by(cls, estimator: Stage, **state: Any) -> Any:
+    def _fitted_by(cls, estimator: Stage, state: Fitted) -> Any:
         model = cls(estimator._public_name(), state)._resetUid(estimator.uid)
         return model.setParams(**estimator._given(cls.settings))
 
     @property
     def classes(self) -> list[Label]:
         """The labels, sorted, which is the order of ``probability``."""
-        return list(self._learned["classes"])
+        return list(self._learned.classes)
 
     @property
     def positiveLabel(self) -> Label | None:
         """The class whose probability is ``score``; None with more than two classes."""
-        return self._learned["positiveLabel"]
+        return self._learned.positiveLabel
 
     def _public_name(self) -> str:
         return self._estimator
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> Fitted:
         return self._learned
 
 
@@ -169,7 +172,10 @@ def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted
         if hashlib.sha256(data).hexdigest() != metadata["dataSha256"]:
             raise ValueError("the data does not match its checksum")
     unpack = unpacker(data, lambda index: _load(spark, f"{path}/stages/{int(index)}", trusted), trusted)
-    stage = cls() if metadata["state"] is None else cls._model_type(name, unpack(metadata["state"]))
+    if metadata["state"] is None:
+        stage = cls()
+    else:
+        stage = cls._model_type(name, cls._model_type._state_type.from_saved(unpack(metadata["state"])))
     stage._resetUid(metadata["uid"])
     stage._setDefault(**{key: unpack(value) for key, value in metadata["defaultParamMap"].items()})
     return stage._set(**{key: unpack(value) for key, value in metadata["paramMap"].items()})

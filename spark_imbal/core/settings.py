@@ -14,8 +14,9 @@ from spark_imbal.core.errors import ImbalError, listed
 
 @dataclass(frozen=True)
 class Rule:
-    """The values that a setting takes, in words and as a test, and the plain form in which they are kept."""
+    """The values that a setting takes, as a type, in words and as a test, and the plain form in which they are kept."""
 
+    annotation: str
     wanted: str
     accepts: Callable[[Any], bool]
     plain: Callable[[Any], Any] = lambda value: value
@@ -33,6 +34,10 @@ class Setting:
     doc: str
     rule: Rule
 
+    @property
+    def annotation(self) -> str:
+        return self.rule.annotation + " | None" * (self.default is None)
+
     def check(self, name: str, value: Any) -> Any:
         return None if value is None and self.default is None else self.rule.check(name, value)
 
@@ -43,6 +48,7 @@ def is_number(value: Any) -> bool:
 
 def whole(least: int, most: int | None = None) -> Rule:
     return Rule(
+        "int",
         f"a whole number from {least:,} " + (f"to {most:,}" if most else "up"),
         lambda value: is_number(value) and value == int(value) and least <= value <= (most or math.inf),
         int,
@@ -51,6 +57,7 @@ def whole(least: int, most: int | None = None) -> Rule:
 
 def number(least: float, most: float = math.inf, *, inclusive: bool = True) -> Rule:
     return Rule(
+        "float",
         f"a number {'of at least' if inclusive else 'above'} {least:g}"
         + (f" and at most {most:g}" if most < math.inf else ""),
         lambda value: is_number(value) and least <= value <= most and (inclusive or value > least),
@@ -59,7 +66,11 @@ def number(least: float, most: float = math.inf, *, inclusive: bool = True) -> R
 
 
 def one_of(*choices: object) -> Rule:
-    return Rule(f"one of {listed(choices, 20)}", lambda value: not isinstance(value, bool) and value in choices)
+    return Rule(
+        f"Literal{list(choices)}",
+        f"one of {listed(choices, 20)}",
+        lambda value: not isinstance(value, bool) and value in choices,
+    )
 
 
 def plain_label(value: Any) -> Any:
@@ -75,12 +86,13 @@ def _is_names(value: Any) -> bool:
     )
 
 
-FLAG = Rule("True or False", lambda value: isinstance(value, bool))
-NAME = Rule("a column name", lambda value: isinstance(value, str) and value != "")
-NAMES = Rule("a list of distinct column names", _is_names, list)
-LABEL = Rule("a label", lambda value: isinstance(value, (str, Real, Decimal)), plain_label)
-SEED = Rule("a whole number", lambda value: isinstance(value, Integral) and not isinstance(value, bool), int)
+FLAG = Rule("bool", "True or False", lambda value: isinstance(value, bool))
+NAME = Rule("str", "a column name", lambda value: isinstance(value, str) and value != "")
+NAMES = Rule("Sequence[str]", "a list of distinct column names", _is_names, list)
+LABEL = Rule("str | float", "a label", lambda value: isinstance(value, (str, Real, Decimal)), plain_label)
+SEED = Rule("int", "a whole number", lambda value: isinstance(value, Integral) and not isinstance(value, bool), int)
 COUNTS = Rule(
+    "Mapping[Any, int]",
     "a dict from labels to row counts",
     lambda value: isinstance(value, Mapping) and all(map(whole(0).accepts, value.values())),
     lambda value: {plain_label(label): int(count) for label, count in value.items()},

@@ -1,36 +1,24 @@
 """Calibration."""
 
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
 from pyspark.ml import Model
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.fitted import FittedCalibrator
 from spark_imbal.core.settings import DECISIONS, Setting, one_of
 from spark_imbal.decisions.held_out import HELD_OUT, HeldOutEstimator, HeldOutModel
-from spark_imbal.engine.scoring import computed, most_likely, with_outputs
+from spark_imbal.engine.scoring import computed, with_outputs
 from spark_imbal.evaluation.ranking import score_levels
-from spark_imbal.kernels import arrays
-from spark_imbal.kernels.metrics.calibration import apply_map, fit_map
+from spark_imbal.kernels.metrics.calibration import fit_map
 
 
 class CalibratorModel(HeldOutModel):
     """Replaces ``score``, ``probability`` and ``prediction``, which is the likeliest class."""
 
+    _state_type = FittedCalibrator
+    _learned: FittedCalibrator
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        maps: list[dict[str, Any]] = self._learned["maps"]
-        positive = None if self.positiveLabel is None else self.classes.index(self.positiveLabel)
-
-        def calibrate(columns: list[pa.Array]) -> np.ndarray:
-            calibrated = np.column_stack([apply_map(*pair) for pair in zip(maps, map(arrays.numbers, columns))])
-            if positive is None:
-                calibrated += 1e-300  # Isotonic maps can all give 0.
-                calibrated /= calibrated.sum(axis=1, keepdims=True)
-            else:
-                calibrated = np.column_stack([1 - calibrated, calibrated] if positive else [calibrated, 1 - calibrated])
-            return most_likely(calibrated, positive)
-
+        calibrate = self._learned.calibrate
         result = computed(self._scores(dataset), lambda: calibrate, len(self.classes) + 1)
         return with_outputs(
             dataset, result, self.classes, self.positiveLabel, {name: self._get(name) for name in DECISIONS}

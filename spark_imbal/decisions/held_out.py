@@ -7,6 +7,7 @@ from pyspark.ml import Estimator, Model
 from pyspark.sql import Column, DataFrame
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.fitted import FittedOnScores
 from spark_imbal.core.persistence import FittedStage, Stage
 from spark_imbal.core.schema import is_vector_type
 from spark_imbal.core.settings import DECISIONS, LABEL_COL, NAME, POSITIVE, SEEDED, WEIGHTED, Rule, Setting, is_number
@@ -14,7 +15,7 @@ from spark_imbal.engine.frames import cached
 from spark_imbal.engine.scoring import classifier_output, score_at, score_values
 from spark_imbal.evaluation.scored import Scored
 
-_SHARE = Rule("a number above 0 and below 1", lambda value: is_number(value) and 0 < value < 1, float)
+_SHARE = Rule("float", "a number above 0 and below 1", lambda value: is_number(value) and 0 < value < 1, float)
 HELD_OUT = {
     **LABEL_COL,
     **POSITIVE,
@@ -44,15 +45,16 @@ class HeldOutEstimator(Stage, Estimator):
             yield scored
 
     def _model(self, scored: Scored, **state: object) -> Model:
-        shared = {"classes": scored.classes, "positiveLabel": scored.positive, "input": scored.score}
-        model: Model = self._model_type._fitted_by(self, **shared, slots=scored.slots, **state)
+        fitted = self._model_type._state_type(scored.classes, scored.positive, scored.score, scored.slots, **state)
+        model: Model = self._model_type._fitted_by(self, fitted)
         return model
 
 
 class HeldOutModel(FittedStage, Model):
     settings = DECISIONS
+    _learned: FittedOnScores
 
     def _scores(self, df: DataFrame) -> list[Column]:
-        name = self._learned["input"]
+        name = self._learned.input
         values = score_values(df, name)
-        return [score_at(values, is_vector_type(df.schema[name].dataType), slot) for slot in self._learned["slots"]]
+        return [score_at(values, is_vector_type(df.schema[name].dataType), slot) for slot in self._learned.slots]

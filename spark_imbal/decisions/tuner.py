@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.costs import COSTS
 from spark_imbal.core.errors import ImbalError, listed, log
+from spark_imbal.core.fitted import FittedThreshold
 from spark_imbal.core.label_columns import pick
 from spark_imbal.core.settings import BETA, Setting, number, one_of
 from spark_imbal.decisions.held_out import HELD_OUT, HeldOutEstimator, HeldOutModel
@@ -22,10 +23,13 @@ _CONSTRAINTS = {"minPrecision": ("precision", 1), "minRecall": ("recall", 1), "m
 class ThresholdModel(HeldOutModel):
     """Replaces ``prediction``: positive where ``score >= threshold``."""
 
+    _state_type = FittedThreshold
+    _learned: FittedThreshold
+
     @property
     def threshold(self) -> float:
         """Infinite when the best decision is never to alert."""
-        return float(self._learned["threshold"])
+        return self._learned.threshold
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         alert = F.nanvl(self._scores(dataset)[0], F.lit(None)) >= self.threshold

@@ -16,7 +16,7 @@ from spark_imbal.engine import frames
 from spark_imbal.engine.exchange import Batches, exchange, exchange_rows, partitions_for
 from spark_imbal.engine.frames import BLOB, blob, collect_blobs, local_frame, unblob
 from spark_imbal.engine.packing import packed
-from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, add_all, join
+from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, Result, State, add_all, join
 
 Step = Callable[[DataFrame], DataFrame]
 
@@ -47,7 +47,7 @@ class SparkBlocks:
         for frame in [frame for frame, _ in reversed(self._chain)] + self._stale:
             frame.unpersist()
 
-    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
+    def total(self, measure: Callable[[Block], State], state_bytes: int = 1) -> State:
         read, partitions = self._read, self._partitions
         states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
         # Unless the number of partitions was given, the first total finds it, and so should be a small one.
@@ -75,7 +75,7 @@ class SparkBlocks:
             frame = each(frame)
         self._push(frame, steps)
 
-    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Result]) -> Result:
         read = self._read
         result = exchange(
             self.frame,
@@ -118,8 +118,8 @@ def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) ->
 
 
 def solve(
-    frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Any], Any], in_one_task: bool
-) -> Any:
+    frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Blocks], Result], in_one_task: bool
+) -> Result:
     """Run an algorithm on the frame's rows. In one task it saves a Spark job for each pass, with the same result."""
     if in_one_task:
         result = exchange_rows(

@@ -11,11 +11,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.fitted import Compute
 from spark_imbal.core.label_columns import class_tag, pick, tagged_classes
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
-
-Compute = Callable[[list[pa.Array]], np.ndarray]
 
 
 def computed(inputs: Sequence[Column], start: Callable[[], Compute], width: int | None) -> Column:
@@ -71,14 +70,6 @@ def with_tagged(
     if not set(new) & set(df.columns):
         return df.select("*", *new.values())
     return df.select(*[new.pop(name) if name in new else column(name) for name in df.columns], *new.values())
-
-
-def most_likely(probabilities: np.ndarray, positive: int | None) -> np.ndarray:
-    """The probabilities, and then the decision. For two classes that is ``score >= 0.5``."""
-    decisions = probabilities.argmax(axis=1)
-    if positive is not None:
-        decisions = np.where(probabilities[:, positive] >= 0.5, positive, 1 - positive)
-    return np.column_stack([probabilities, decisions])
 
 
 def score_values(df: DataFrame, name: str) -> Column:

@@ -8,6 +8,9 @@ import pyarrow.compute as pc
 
 from spark_imbal.kernels.random.quotas import spread
 
+Matrix = Any
+"""A NumPy array of rows, or a SciPy CSR matrix."""
+
 MISSING = 0
 """The code of a null category."""
 

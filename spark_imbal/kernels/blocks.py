@@ -2,22 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
 Block = dict[str, Any]
 """Named arrays with one entry for each row."""
 
+State = TypeVar("State")
+"""A summary of some rows that ``add`` can join with that of other rows: a number, an array, a list, a dict or named
+tuple of states, or a class with ``__add__``."""
+
+Result = TypeVar("Result")
+
 
 class Blocks(Protocol):
-    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
+    def total(self, measure: Callable[[Block], State], state_bytes: int = 1) -> State:
         """The sum, by ``add``, of the measure of every block. Give ``state_bytes`` where one measure can be large."""
 
     def update(self, change: Callable[[Block], Block]) -> None:
         """Replace every block."""
 
-    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Result]) -> Result:
         """Join what ``select`` takes from every block, in one process, and run ``work`` on it."""
 
 
@@ -25,13 +31,13 @@ class LocalBlocks:
     def __init__(self, blocks: Iterable[Block]) -> None:
         self.blocks = list(blocks)
 
-    def total(self, measure: Callable[[Block], Any], state_bytes: int = 1) -> Any:
+    def total(self, measure: Callable[[Block], State], state_bytes: int = 1) -> State:
         return add_all(map(measure, self.blocks))
 
     def update(self, change: Callable[[Block], Block]) -> None:
         self.blocks = [change(block) for block in self.blocks]
 
-    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Any]) -> Any:
+    def gather(self, select: Callable[[Block], Block], work: Callable[[Block], Result]) -> Result:
         return work(join([select(block) for block in self.blocks]))
 
 
@@ -42,12 +48,12 @@ def add(left: Any, right: Any) -> Any:
     if isinstance(left, dict):
         return {key: add(left.get(key), right.get(key)) for key in left | right}
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right))
     return left + right
 
 
-def add_all(states: Iterable[Any]) -> Any:
-    return reduce(add, states, None)
+def add_all(states: Iterable[State]) -> State:
+    return reduce(add, states, cast(State, None))
 
 
 def take(block: Block, rows: np.ndarray) -> Block:

@@ -49,6 +49,9 @@ class NeighbourSampler(Sampler):
 
 
 class Synthesiser(NeighbourSampler):
+    """Adds rows between neighbours."""
+
+    settings = SYNTHESIS
     _grows = True
 
     def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
@@ -86,6 +89,7 @@ class Synthesiser(NeighbourSampler):
 class Cleaner(NeighbourSampler):
     """Removes rows that its neighbours contradict, from every class but the smallest."""
 
+    settings = SEARCH
     _cleans_smallest = False
 
     def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:

@@ -29,6 +29,7 @@ from spark_imbal.kernels.random.quotas import dealt
 
 FOLDS = whole(2, 1_000)
 _WEIGHTS = Rule(
+    "Sequence[float]",
     "a list of two or more positive numbers",
     lambda value: (
         isinstance(value, Sequence) and len(value) > 1 and all(is_number(each) and each > 0 for each in value)

@@ -23,7 +23,7 @@ def table(spark):
 def subsets(estimator, df):
     """The rows that each member saw, which a nearest-neighbour learner keeps."""
     model = estimator.setParams(learner=KNeighborsClassifier(1), inputCols=["id"]).fit(df)
-    return [sorted(member["model"]._fit_X[:, 0].astype(int)) for member in model._learned["members"]]
+    return [sorted(member.model._fit_X[:, 0].astype(int)) for member in model._learned.members]
 
 
 def test_each_member_gets_the_whole_minority_and_its_own_draw(table):
@@ -125,7 +125,7 @@ def test_a_spark_learner_in_a_cascade_saves_and_follows_a_grid(table, tmp_path):
     cascade = si.SelfPacedEnsembleClassifier(inputCols=names(), numEstimators=2, learner=learner)
     cascade.fit(table, {learner.regParam: 0.25}).save(str(tmp_path / "model"))
     model = si.SelfPacedEnsembleClassifier.load(str(tmp_path / "model"))
-    assert [member["model"].getRegParam() for member in model._learned["members"]] == [0.25, 0.25]
+    assert [member.model.getRegParam() for member in model._learned.members] == [0.25, 0.25]
     assert si.evaluate(model.transform(table)).metrics["areaUnderROC"] > 0.8
 
 

@@ -1,4 +1,4 @@
-"""Add to the fixtures that later releases must keep: ``PYTHONPATH=tests python tests/compatibility/record.py``.
+"""Add to the fixtures that later releases must keep: ``make generated``.
 
 It never changes what is already recorded for a format version.
 """
@@ -21,12 +21,13 @@ from spark_imbal.core.saved_format import FORMAT_VERSION
 from spark_imbal.workflow.recipes import CLASSIFIERS, SAMPLERS
 
 HERE = Path(__file__).parent
+MADE_FOR_THE_USER = {"ImbalError", "Evaluation", "Comparison", "Audit", "Predictor"}
 
 
 def surface():
     """Every public name, with its arguments or Params."""
     found = set(si.__all__)
-    for name in set(si.__all__) - {"ImbalError", "Evaluation"}:
+    for name in set(si.__all__) - MADE_FOR_THE_USER:
         for place, argument in enumerate(inspect.signature(getattr(si, name)).parameters.values()):
             found.add(f"{name}.{argument.name}" + ("" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"))
     return found | {f"method {name}" for name in SAMPLERS | CLASSIFIERS}

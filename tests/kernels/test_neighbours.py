@@ -47,7 +47,7 @@ def test_searches_of_parts_add_up_to_one_search_with_ties_to_the_lower_key(seed,
     found = add_all(probe.closest(points[rows], keys[rows], rows) for rows in pieces)
     for query, squares in enumerate(cdist(points.numbers[:5], points.numbers, "sqeuclidean")):
         expected = sorted((squares[row], keys[row], row) for row in range(20) if row != query)[:k]
-        assert list(zip(found.squares[query], found.keys[query], found.groups[query])) == expected
+        assert list(zip(found.squares[query], found.keys[query], found.cohorts[query])) == expected
 
 
 def test_a_row_is_left_out_by_its_key_not_by_its_distance():

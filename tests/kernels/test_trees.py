@@ -7,8 +7,7 @@ from spark_imbal.kernels.blocks import LocalBlocks, take
 from spark_imbal.kernels.trees.boosting import Booster, fit_adacost
 from spark_imbal.kernels.trees.cost_tree import fit_cost_tree
 from spark_imbal.kernels.trees.growth import Bins, Grower
-from spark_imbal.kernels.trees.members import scorer
-from spark_imbal.kernels.trees.tree import LEAF, Tree
+from spark_imbal.kernels.trees.tree import LEAF
 
 
 def prepared(x, y, miss=1.0, depth=1, categories=(), **options):
@@ -21,7 +20,7 @@ def prepared(x, y, miss=1.0, depth=1, categories=(), **options):
 
 
 def tree_of(x, y, weighs=True, decides=True, prunes=False, **options):
-    return Tree(**fit_cost_tree(*prepared(x, y, **options), len(y), weighs, decides, prunes)["tree"])
+    return fit_cost_tree(*prepared(x, y, **options), len(y), weighs, decides, prunes).tree
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,7 @@ def test_two_rounds_of_adaboost_by_hand():
     # Round 1 cuts at 2.5 and misses row 5: the error is 1/5. Row 5 then weighs 1/2 and the rest 1/8 each, and the
     # best stump gets rows 3 and 4, or 1 and 2, wrong: the error is 1/4.
     blocks, grower = prepared(ROWS, LABELS)
-    assert Booster(grower, 2, 5).fit(blocks)["alphas"] == pytest.approx([np.log(4) / 2, np.log(3) / 2])
+    assert Booster(grower, 2, 5).fit(blocks).alphas == pytest.approx([np.log(4) / 2, np.log(3) / 2])
 
 
 def test_two_rounds_of_adacost_by_hand():
@@ -84,14 +83,14 @@ def test_two_rounds_of_adacost_by_hand():
     first = np.log(3.6) / 2
     wrong, right = 2 * 0.8 * np.exp(-0.1 * first), 2 + np.exp(first)
     blocks, grower = prepared(ROWS, LABELS, miss=1.25)
-    assert fit_adacost(Booster(grower, 2, 5), blocks)["alphas"] == pytest.approx([first, np.log(right / wrong) / 2])
+    assert fit_adacost(Booster(grower, 2, 5), blocks).alphas == pytest.approx([first, np.log(right / wrong) / 2])
 
 
 def test_the_papers_alpha_by_hand():
     # r = (2 * 0.8 * 0.1 - 1) / 4.6.
     blocks, grower = prepared(ROWS, LABELS, miss=1.25)
     found = fit_adacost(Booster(grower, 2, 5, papers_alpha=True), blocks)
-    assert found["lastAlpha"] == pytest.approx(np.arctanh(-0.84 / 4.6)) and not found["trees"]
+    assert found.lastAlpha == pytest.approx(np.arctanh(-0.84 / 4.6)) and not found.trees
 
 
 def test_samme_equals_scikit_learns():
@@ -101,5 +100,5 @@ def test_samme_equals_scikit_learns():
     blocks, grower = prepared(x, y, depth=2)
     member = Booster(grower, 8, 2000).fit(blocks)
     oracle = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=8).fit(x, y)
-    assert member["alphas"] == pytest.approx(oracle.estimator_weights_ / 2)
-    assert (scorer(member, 3)(x).argmax(axis=1) == oracle.predict(x)).all()
+    assert member.alphas == pytest.approx(oracle.estimator_weights_ / 2)
+    assert (member.scorer(3)(x).argmax(axis=1) == oracle.predict(x)).all()

@@ -1,6 +1,6 @@
-"""Maps from a score to a probability, learned from levels and kept as plain values."""
+"""Maps from a score to a probability, learned from levels."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,7 +14,27 @@ def _log_odds(scores: np.ndarray, are_probabilities: bool) -> np.ndarray:
     return logit(np.clip(scores, _NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)) if are_probabilities else scores
 
 
-def fit_map(levels: Levels, method: str, are_probabilities: bool) -> dict[str, Any]:
+@dataclass(frozen=True)
+class IsotonicMap:
+    knots: np.ndarray
+    values: np.ndarray
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return np.interp(scores, self.knots, self.values)
+
+
+@dataclass(frozen=True)
+class SigmoidMap:
+    slope: float
+    shift: float
+    logit: bool
+    """Whether the scores are probabilities, and not already log odds or margins."""
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return expit(self.slope * _log_odds(scores, self.logit) + self.shift)
+
+
+def fit_map(levels: Levels, method: str, are_probabilities: bool) -> IsotonicMap | SigmoidMap:
     positives, negatives = levels.positives[1:], levels.negatives[1:]
     weights = positives + negatives
     scores = levels.score_sums[1:] / weights
@@ -22,12 +42,12 @@ def fit_map(levels: Levels, method: str, are_probabilities: bool) -> dict[str, A
         from sklearn.isotonic import IsotonicRegression
 
         fitted = IsotonicRegression().fit(scores, positives / weights, sample_weight=weights)
-        return {"knots": fitted.X_thresholds_, "values": fitted.y_thresholds_}
+        return IsotonicMap(fitted.X_thresholds_, fitted.y_thresholds_)
     odds = _log_odds(scores, are_probabilities)
     # Platt's targets keep the slope finite when the classes do not overlap; his prior is then taken back out.
     softened = positives * (1 - 1 / (positives.sum() + 2)) + negatives / (negatives.sum() + 2)
     slope = 1.0 if method == "prior" else _slope(odds, softened, weights)
-    return {"slope": slope, "shift": _shift(slope * odds, positives.sum(), weights), "logit": are_probabilities}
+    return SigmoidMap(slope, _shift(slope * odds, positives.sum(), weights), are_probabilities)
 
 
 def _slope(odds: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> float:
@@ -48,9 +68,3 @@ def _shift(odds: np.ndarray, positives: float, weights: np.ndarray) -> float:
 
     wanted = np.clip(positives, 1e-12 * weights.sum(), (1 - 1e-12) * weights.sum())
     return float(brentq(lambda shift: weights @ expit(odds + shift) - wanted, -odds.max() - 40, -odds.min() + 40))
-
-
-def apply_map(fitted: dict[str, Any], scores: np.ndarray) -> np.ndarray:
-    if "knots" in fitted:
-        return np.interp(scores, fitted["knots"], fitted["values"])
-    return expit(fitted["slope"] * _log_odds(scores, fitted["logit"]) + fitted["shift"])

@@ -6,6 +6,7 @@ the row's cohort and value, and the imaginary part its key, which breaks ties.
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,14 +63,17 @@ def find_boundaries(
     return boundaries
 
 
-def _survey(
-    place: Callable[[Block], np.ndarray], edges: np.ndarray, rates: np.ndarray, block: Block
-) -> tuple[np.ndarray, list[np.ndarray]]:
+class _Survey(NamedTuple):
+    rows_in_band: np.ndarray
+    samples: list[np.ndarray]
+
+
+def _survey(place: Callable[[Block], np.ndarray], edges: np.ndarray, rates: np.ndarray, block: Block) -> _Survey:
     ranked = place(block)
     band = np.searchsorted(edges, ranked, side="right") - 1
     watched = np.flatnonzero(rates[band])
     sampled = watched[uniform(ranked.imag[watched].astype(np.int64), 1) < rates[band[watched]]]
-    return np.bincount(band, minlength=len(edges)), [ranked[sampled]]
+    return _Survey(np.bincount(band, minlength=len(edges)), [ranked[sampled]])
 
 
 def key_places(block: Block) -> np.ndarray:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_imbal.kernels.blocks import Block, Blocks
 from spark_imbal.kernels.trees.cost_tree import regret
 from spark_imbal.kernels.trees.growth import Grower, Router, as_tree, fixed_point, largest
-from spark_imbal.kernels.trees.members import Member, normalised
+from spark_imbal.kernels.trees.members import BoostedMember, normalised
 
 _LEAST_ERROR = 1e-10
 
@@ -32,7 +33,7 @@ class Booster:
     draw: Callable[[Blocks, int], Callable[[Block], Block]] | None = None
     """For a round, the rows that its tree is fitted on. The error and the weights still use all rows."""
 
-    def fit(self, blocks: Blocks) -> Member:
+    def fit(self, blocks: Blocks) -> BoostedMember:
         trees, alphas, importances, alpha = [], [], np.zeros(self.grower.bins.width), 0.0
         for number in range(self.rounds):
             heaviest = largest(blocks, lambda block: block["weight"])
@@ -48,13 +49,13 @@ class Booster:
                 continue  # The next draw gives another tree.
             if alpha <= 0:
                 break
-            trees.append(vars(as_tree(nodes, totals, totals.argmax(axis=1))))
+            trees.append(as_tree(nodes, totals, totals.argmax(axis=1)))
             alphas.append(alpha)
             importances += alpha * normalised(self.grower.importances(nodes))
             if not wrong or number == self.rounds - 1:
                 break
             blocks.update(partial(_reweighted, margins, alpha, heaviest))
-        return {"kind": "boosted", "trees": trees, "alphas": alphas, "importances": importances, "lastAlpha": alpha}
+        return BoostedMember(trees, alphas, lastAlpha=alpha, importances=importances)
 
 
 def _whole_weights(select: Callable[[Block], Block], unit: float, block: Block) -> Block:
@@ -68,16 +69,22 @@ def _margins(route: Router, decisions: np.ndarray, block: Block) -> np.ndarray:
     return sign * (0.5 - 0.5 * sign * block["cost"]) if "cost" in block else sign
 
 
-def _errors(margins: Callable[[Block], np.ndarray], unit: float, block: Block) -> np.ndarray:
+class _Errors(NamedTuple):
+    weight: float
+    wrong: float
+    agreement: float
+
+
+def _errors(margins: Callable[[Block], np.ndarray], unit: float, block: Block) -> _Errors:
     weights, margin = np.rint(block["weight"] * unit), margins(block)
-    return np.array([weights.sum(), weights[margin < 0].sum(), np.rint(weights * margin).sum()])
+    return _Errors(weights.sum(), weights[margin < 0].sum(), np.rint(weights * margin).sum())
 
 
 def _reweighted(margins: Callable[[Block], np.ndarray], alpha: float, heaviest: float, block: Block) -> Block:
     return block | {"weight": block["weight"] / heaviest * np.exp(-alpha * margins(block))}
 
 
-def fit_adacost(booster: Booster, blocks: Blocks) -> Member:
+def fit_adacost(booster: Booster, blocks: Blocks) -> BoostedMember:
     """Blocks also hold the ``costs`` of predicting each class. Weights start in proportion to the cost of a mistake."""
     dearest = largest(blocks, regret) or 1.0
 

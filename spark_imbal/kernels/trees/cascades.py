@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from spark_imbal.kernels.random.hashing import mix, salt_of
 from spark_imbal.kernels.random.quotas import capped_shares
 from spark_imbal.kernels.trees.growth import fixed_point
 from spark_imbal.kernels.trees.learners import Learner
-from spark_imbal.kernels.trees.members import Member, scorer
+from spark_imbal.kernels.trees.members import Member
 
 
 class Trainer(Protocol):
@@ -34,7 +34,7 @@ class TaskTrainer:
 
     def score(self, blocks: Blocks, member: Member, note: Callable[[Block, np.ndarray], Block]) -> None:
         def scored(block: Block) -> Block:
-            probabilities = scorer(member, self.learner.classes)(block["x"])
+            probabilities = member.scorer(self.learner.classes)(block["x"])
             return note(block, probabilities[np.arange(len(probabilities)), block["label"]])
 
         blocks.update(scored)
@@ -85,10 +85,10 @@ class Rounds:
             counts, sums = blocks.total(partial(_bin_sums, binned, classes * bins, unit))
             hardness = sums / unit / number / np.maximum(counts, 1)
             weights = (counts > 0) / (hardness + np.tan(np.pi / 2 * number / (self.members - 1)))
-            by_class = zip(self.wanted.tolist(), weights.reshape(-1, bins), counts.reshape(-1, bins))
+            by_class = zip(self.wanted.tolist(), weights.reshape(-1, bins), counts.reshape(-1, bins).tolist())
             draws = [share for row in by_class for share in capped_shares(*row)]
             salt = self.salt_for(number)
-            allocations = allocate_draws(counts, draws, self.replacement.repeat(bins).tolist(), salt)
+            allocations = allocate_draws(counts.tolist(), draws, self.replacement.repeat(bins).tolist(), salt)
             members.append(self.trainer.fit(blocks, drawer(blocks, allocations, salt, binned), salt))
         return members
 
@@ -119,6 +119,11 @@ def _hardness_bins(least: np.ndarray, most: np.ndarray, bins: int, block: Block)
     return label * bins + np.minimum((place * bins).astype(np.intp), bins - 1)
 
 
-def _bin_sums(binned: Callable[[Block], np.ndarray], size: int, unit: float, block: Block) -> tuple[np.ndarray, ...]:
+class _BinSums(NamedTuple):
+    rows: np.ndarray
+    hardness: np.ndarray
+
+
+def _bin_sums(binned: Callable[[Block], np.ndarray], size: int, unit: float, block: Block) -> _BinSums:
     bins = binned(block)
-    return np.bincount(bins, minlength=size), np.bincount(bins, np.rint(block["hardness"] * unit), size)
+    return _BinSums(np.bincount(bins, minlength=size), np.bincount(bins, np.rint(block["hardness"] * unit), size))

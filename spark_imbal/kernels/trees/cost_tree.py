@@ -1,12 +1,13 @@
 """A tree in which costs choose the splits, the pruning and each leaf's decision."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_imbal.kernels.blocks import Block, Blocks
 from spark_imbal.kernels.trees.growth import Grower, Node, Router, as_tree, fixed_point, largest
-from spark_imbal.kernels.trees.members import Member
+from spark_imbal.kernels.trees.members import TreeMember
 from spark_imbal.kernels.trees.tree import LEAF
 
 
@@ -18,7 +19,7 @@ def regret(block: Block) -> np.ndarray:
 
 def fit_cost_tree(
     blocks: Blocks, grower: Grower, rows: int, weighs_splits: bool, decides_by_cost: bool, prunes: bool
-) -> Member:
+) -> TreeMember:
     """Blocks hold ``bins``, ``label``, ``weight`` and the ``costs`` of predicting each class."""
     cost_unit = fixed_point(largest(blocks, lambda block: block["weight"][:, None] * block["costs"]), rows)
     unit = fixed_point(largest(blocks, lambda block: block["weight"]), rows)
@@ -41,10 +42,17 @@ def fit_cost_tree(
     if prunes:
         one_of_each = (by_class / np.maximum(counts[0], 1)[:, None]).sum(axis=0)
         _prune(nodes, costs, counts.sum(axis=1), one_of_each, decisions)
-    return {"kind": "tree", "tree": vars(as_tree(nodes, weights, decisions)), "importances": grower.importances(nodes)}
+    return TreeMember(as_tree(nodes, weights, decisions), importances=grower.importances(nodes))
 
 
-def _leaf_sums(route: Router, nodes: int, classes: int, block: Block) -> tuple[np.ndarray, ...]:
+class _LeafSums(NamedTuple):
+    weights: np.ndarray
+    costs: np.ndarray
+    costs_by_class: np.ndarray
+    counts: np.ndarray
+
+
+def _leaf_sums(route: Router, nodes: int, classes: int, block: Block) -> _LeafSums:
     leaf, label = route(block["bins"]), block["label"]
     weights, counts = (
         np.bincount(leaf * classes + label, each, nodes * classes).reshape(nodes, classes)
@@ -54,7 +62,7 @@ def _leaf_sums(route: Router, nodes: int, classes: int, block: Block) -> tuple[n
         np.column_stack([np.bincount(index, column, size) for column in block["costs"].T])
         for index, size in ((leaf, nodes), (label, classes))
     )
-    return weights, costs, by_class, counts
+    return _LeafSums(weights, costs, by_class, counts)
 
 
 def _prune(

@@ -5,9 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, take
 from spark_imbal.kernels.trees.boosting import vote_weight
-from spark_imbal.kernels.trees.members import Member, normalised
+from spark_imbal.kernels.trees.members import (
+    BoostedMember,
+    Member,
+    SklearnMember,
+    TreeMember,
+    XGBoostMember,
+    normalised,
+)
 from spark_imbal.kernels.trees.tree import Tree
 
 ADABOOST_DEFAULTS = {"n_estimators": 10, "max_depth": 5, "min_samples_leaf": 10}
@@ -27,6 +35,14 @@ GBT_DEFAULTS = {
 _GBT_ALIASES = {"eta": "learning_rate", "lambda": "reg_lambda", "random_state": "seed"}
 
 
+def split_gains(booster: Any) -> np.ndarray:
+    """The total gain of an XGBoost model's splits on each feature."""
+    gains = np.zeros(booster.num_features())
+    for name, gain in booster.get_score(importance_type="total_gain").items():
+        gains[int(name[1:])] = gain
+    return gains
+
+
 @dataclass(frozen=True)
 class Learner:
     """``kind`` is "gbt", "adaboost", "tree" or an unfitted scikit-learn classifier."""
@@ -44,7 +60,7 @@ class Learner:
         member: Member = fit(subset["x"], subset["label"], subset["weight"], seed % 2**31)
         return member
 
-    def _gbt(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+    def _gbt(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
         import xgboost
 
         task = (
@@ -60,42 +76,39 @@ class Learner:
         data = xgboost.DMatrix(rows, labels, weight=weights, feature_types=kinds, enable_categorical=True, nthread=1)
         rounds = settings.pop("n_estimators")
         booster = xgboost.train(settings, data, rounds)
-        importances = np.zeros(rows.shape[1])
-        for name, gain in booster.get_score(importance_type="total_gain").items():
-            importances[int(name[1:])] = gain
-        return {"kind": "xgboost", "model": bytes(booster.save_raw("ubj")), "importances": importances}
+        return XGBoostMember(bytes(booster.save_raw("ubj")), importances=split_gains(booster))
 
-    def _tree(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int, **settings: Any) -> Member:
+    def _tree(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int, **settings: Any) -> TreeMember:
         from sklearn.tree import DecisionTreeClassifier
 
         fitted = DecisionTreeClassifier(**{"random_state": seed, **(settings or self.settings)})
         fitted.fit(rows, labels, sample_weight=weights)
         tree = Tree.from_sklearn(fitted, self.classes)
-        return {"kind": "tree", "tree": vars(tree), "importances": fitted.feature_importances_}
+        return TreeMember(tree, importances=fitted.feature_importances_)
 
-    def _adaboost(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+    def _adaboost(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
         """scikit-learn's own AdaBoost refuses missing values."""
         settings = {"random_state": seed, **ADABOOST_DEFAULTS, **self.settings}
         trees, alphas, importances = [], [], np.zeros(rows.shape[1])
         for _ in range(settings.pop("n_estimators")):
             weights = normalised(weights)
             member = self._tree(rows, labels, weights, seed, **settings)
-            tree = Tree(**member["tree"])
+            tree = member.tree
             wrong = tree.decision[tree.leaves(rows)] != labels
             alpha = vote_weight(weights[wrong].sum(), self.classes)
             if alpha <= 0:
                 break
-            trees.append(member["tree"])
+            trees.append(tree)
             alphas.append(alpha)
-            importances += alpha * member["importances"]
+            importances += alpha * np.asarray(member.importances)
             if not wrong.any():
                 break
             weights = weights * np.exp(np.where(wrong, alpha, -alpha))
         # Scaled by the whole vote, so that averaging members comes close to the paper's sum over all their trees.
         sharpness = 2 / (sum(alphas) or 1.0)
-        return {"kind": "boosted", "trees": trees, "alphas": alphas, "sharpness": sharpness, "importances": importances}
+        return BoostedMember(trees, alphas, sharpness=sharpness, importances=importances)
 
-    def _sklearn(self, rows: Any, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
+    def _sklearn(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
         from sklearn.base import clone
 
         model = clone(self.kind).set_params(**self.settings)
@@ -105,4 +118,4 @@ class Learner:
         model.set_params(**dict.fromkeys(unseeded, seed))
         model.fit(rows, labels, **({"sample_weight": weights} if self.weighted else {}))
         importances = getattr(model, "feature_importances_", np.zeros(rows.shape[1]))
-        return {"kind": "sklearn", "model": model, "importances": importances}
+        return SklearnMember(model, importances=importances)

@@ -1,72 +1,118 @@
-"""Fitted members as plain dicts, and the class probabilities that they give."""
+"""The members of a fitted classifier, and the class probabilities that each gives."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
+from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.trees.tree import Tree
 
-Member = dict[str, Any]
-"""Its ``kind``, what that kind needs in order to score, and its ``importances`` until the model sums them."""
-
-Scorer = Callable[[Any], np.ndarray]
+Scorer = Callable[[Matrix], np.ndarray]
 
 
 def normalised(values: np.ndarray) -> np.ndarray:
     return values / (values.sum() or 1.0)
 
 
-def scorer(member: Member, classes: int) -> Scorer:
-    score = _SCORERS[member["kind"]](member, classes)
-    return lambda rows: score(rows) if rows.shape[0] else np.empty((0, classes))
+@dataclass(kw_only=True)
+class Member:
+    kind: ClassVar[str]
+    """The name under which it is saved."""
+
+    importances: np.ndarray | None = None
+    """The gain of its splits on each column of the matrix, until the model has summed them."""
+
+    def scorer(self, classes: int) -> Scorer:
+        """Loads what scoring needs, so call it once in each process."""
+        score = self._scorer(classes)
+        return lambda rows: score(rows) if rows.shape[0] else np.empty((0, classes))
+
+    def _scorer(self, classes: int) -> Scorer:
+        raise NotImplementedError
+
+    @staticmethod
+    def from_saved(saved: dict[str, Any]) -> "Member":
+        fields = {name: value for name, value in saved.items() if name != "kind"}
+        if "tree" in fields:
+            fields["tree"] = Tree(**fields["tree"])
+        if "trees" in fields:
+            fields["trees"] = [Tree(**tree) for tree in fields["trees"]]
+        return next(each for each in Member.__subclasses__() if each.kind == saved["kind"])(**fields)
 
 
-def _xgboost(member: Member, classes: int) -> Scorer:
-    import xgboost
+@dataclass
+class XGBoostMember(Member):
+    kind = "xgboost"
+    model: bytes
 
-    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(member["model"]))
+    def _scorer(self, classes: int) -> Scorer:
+        import xgboost
 
-    def score(rows: Any) -> np.ndarray:
-        rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
-        probabilities = booster.inplace_predict(rows, validate_features=False).astype(np.float64)
-        return np.column_stack([1 - probabilities, probabilities]) if classes == 2 else probabilities
+        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
 
-    return score
+        def score(rows: Matrix) -> np.ndarray:
+            rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
+            probabilities = booster.inplace_predict(rows, validate_features=False).astype(np.float64)
+            return np.column_stack([1 - probabilities, probabilities]) if classes == 2 else probabilities
 
-
-def _tree(member: Member, classes: int) -> Scorer:
-    tree = Tree(**member["tree"])
-    return lambda rows: tree.shares[tree.leaves(rows)].astype(np.float64)
+        return score
 
 
-def _boosted(member: Member, classes: int) -> Scorer:
+@dataclass
+class TreeMember(Member):
+    kind = "tree"
+    tree: Tree
+
+    def _scorer(self, classes: int) -> Scorer:
+        return lambda rows: self.tree.shares[self.tree.leaves(rows)].astype(np.float64)
+
+
+@dataclass
+class BoostedMember(Member):
     """For two classes, the logistic function of twice the weighted vote (Friedman, Hastie and Tibshirani 2000)."""
-    from scipy.special import softmax
 
-    trees = [Tree(**tree) for tree in member["trees"]]
+    kind = "boosted"
+    trees: list[Tree]
+    alphas: list[float]
+    lastAlpha: float | None = None
+    """The vote of the last tree that was tried, which was left out unless it is positive."""
+    sharpness: float | None = None
+    """What the vote is multiplied by, where that is not SAMME's own factor."""
 
-    def score(rows: Any) -> np.ndarray:
-        votes = np.zeros((rows.shape[0], classes))
-        for tree, alpha in zip(trees, member["alphas"]):
-            votes[np.arange(len(votes)), tree.decision[tree.leaves(rows)]] += alpha
-        return softmax(votes * member.get("sharpness", 2 / (classes - 1)), axis=1)
+    def _scorer(self, classes: int) -> Scorer:
+        from scipy.special import softmax
 
-    return score
+        def score(rows: Matrix) -> np.ndarray:
+            votes = np.zeros((rows.shape[0], classes))
+            for tree, alpha in zip(self.trees, self.alphas):
+                votes[np.arange(len(votes)), tree.decision[tree.leaves(rows)]] += alpha
+            return softmax(votes * (self.sharpness or 2 / (classes - 1)), axis=1)
 
-
-def _sklearn(member: Member, classes: int) -> Scorer:
-    model = member["model"]
-
-    def score(rows: Any) -> np.ndarray:
-        probabilities = np.zeros((rows.shape[0], classes))
-        if hasattr(model, "predict_proba"):
-            probabilities[:, model.classes_] = model.predict_proba(rows)
-        else:
-            probabilities[np.arange(len(probabilities)), model.predict(rows)] = 1
-        return probabilities
-
-    return score
+        return score
 
 
-_SCORERS = {"xgboost": _xgboost, "tree": _tree, "boosted": _boosted, "sklearn": _sklearn}
+@dataclass
+class SklearnMember(Member):
+    kind = "sklearn"
+    model: Any
+
+    def _scorer(self, classes: int) -> Scorer:
+        def score(rows: Matrix) -> np.ndarray:
+            probabilities = np.zeros((rows.shape[0], classes))
+            if hasattr(self.model, "predict_proba"):
+                probabilities[:, self.model.classes_] = self.model.predict_proba(rows)
+            else:
+                probabilities[np.arange(len(probabilities)), self.model.predict(rows)] = 1
+            return probabilities
+
+        return score
+
+
+@dataclass
+class SparkMember(Member):
+    """A Spark ML model, which scores DataFrames and so has no scorer."""
+
+    kind = "spark"
+    model: Any

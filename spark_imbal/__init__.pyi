@@ -1,0 +1,1890 @@
+# Written by scripts/write_stubs.py from each stage's table of settings. Run `make generated` to update it.
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pyspark.ml import Estimator, Model, Transformer
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.linalg import DenseVector
+from pyspark.ml.param import Param
+from pyspark.ml.util import MLReader, MLWritable
+from typing_extensions import Self
+
+from spark_imbal.core.costs import Costs as Costs
+from spark_imbal.core.errors import ImbalError as ImbalError
+from spark_imbal.evaluation.evaluate import evaluate as evaluate
+from spark_imbal.evaluation.result import Evaluation as Evaluation
+from spark_imbal.evaluation.segments import evaluate_by as evaluate_by
+from spark_imbal.workflow.compare import compare as compare
+from spark_imbal.workflow.comparison import Comparison as Comparison
+from spark_imbal.workflow.pipeline import Pipeline as Pipeline
+from spark_imbal.workflow.splits import stratified_folds as stratified_folds
+from spark_imbal.workflow.splits import stratified_split as stratified_split
+
+__version__: str
+
+class _HasAlphaRule:
+    alphaRule: Param[Literal["error", "paper"]]
+    def getAlphaRule(self) -> Literal["error", "paper"]: ...
+    def setAlphaRule(self, value: Literal["error", "paper"] | None) -> Self: ...
+
+class _HasBeta:
+    beta: Param[float]
+    def getBeta(self) -> float: ...
+    def setBeta(self, value: float | None) -> Self: ...
+
+class _HasCategoricalCols:
+    categoricalCols: Param[list[str] | None]
+    def getCategoricalCols(self) -> list[str] | None: ...
+    def setCategoricalCols(self, value: Sequence[str] | None) -> Self: ...
+
+class _HasCellSize:
+    cellSize: Param[int]
+    def getCellSize(self) -> int: ...
+    def setCellSize(self, value: int | None) -> Self: ...
+
+class _HasCosts:
+    costs: Param[Costs | None]
+    def getCosts(self) -> Costs | None: ...
+    def setCosts(self, value: Costs | None) -> Self: ...
+
+class _HasCounts:
+    counts: Param[Mapping[Any, int] | None]
+    def getCounts(self) -> Mapping[Any, int] | None: ...
+    def setCounts(self, value: Mapping[Any, int] | None) -> Self: ...
+
+class _HasDecideByCost:
+    decideByCost: Param[bool]
+    def getDecideByCost(self) -> bool: ...
+    def setDecideByCost(self, value: bool | None) -> Self: ...
+
+class _HasFeaturesCol:
+    featuresCol: Param[str]
+    def getFeaturesCol(self) -> str: ...
+    def setFeaturesCol(self, value: str | None) -> Self: ...
+
+class _HasGroupCol:
+    groupCol: Param[str | None]
+    def getGroupCol(self) -> str | None: ...
+    def setGroupCol(self, value: str | None) -> Self: ...
+
+class _HasHandleInvalid:
+    handleInvalid: Param[Literal["error", "skip", "keep"]]
+    def getHandleInvalid(self) -> Literal["error", "skip", "keep"]: ...
+    def setHandleInvalid(self, value: Literal["error", "skip", "keep"] | None) -> Self: ...
+
+class _HasHoldout:
+    holdout: Param[float]
+    def getHoldout(self) -> float: ...
+    def setHoldout(self, value: float | None) -> Self: ...
+
+class _HasIdCol:
+    idCol: Param[str | None]
+    def getIdCol(self) -> str | None: ...
+    def setIdCol(self, value: str | None) -> Self: ...
+
+class _HasInputCols:
+    inputCols: Param[list[str] | None]
+    def getInputCols(self) -> list[str] | None: ...
+    def setInputCols(self, value: Sequence[str] | None) -> Self: ...
+
+class _HasK:
+    k: Param[int]
+    def getK(self) -> int: ...
+    def setK(self, value: int | None) -> Self: ...
+
+class _HasKnn:
+    knn: Param[Literal["auto", "exact", "approximate"]]
+    def getKnn(self) -> Literal["auto", "exact", "approximate"]: ...
+    def setKnn(self, value: Literal["auto", "exact", "approximate"] | None) -> Self: ...
+
+class _HasLabelCol:
+    labelCol: Param[str]
+    def getLabelCol(self) -> str: ...
+    def setLabelCol(self, value: str | None) -> Self: ...
+
+class _HasLearner:
+    learner: Param[Any]
+    def getLearner(self) -> Any: ...
+    def setLearner(self, value: Any | None) -> Self: ...
+
+class _HasLearnerParams:
+    learnerParams: Param[dict[str, Any] | None]
+    def getLearnerParams(self) -> dict[str, Any] | None: ...
+    def setLearnerParams(self, value: dict[str, Any] | None) -> Self: ...
+
+class _HasM:
+    m: Param[int]
+    def getM(self) -> int: ...
+    def setM(self, value: int | None) -> Self: ...
+
+class _HasMaxAlertRate:
+    maxAlertRate: Param[float | None]
+    def getMaxAlertRate(self) -> float | None: ...
+    def setMaxAlertRate(self, value: float | None) -> Self: ...
+
+class _HasMaxBins:
+    maxBins: Param[int]
+    def getMaxBins(self) -> int: ...
+    def setMaxBins(self, value: int | None) -> Self: ...
+
+class _HasMaxDepth:
+    maxDepth: Param[int]
+    def getMaxDepth(self) -> int: ...
+    def setMaxDepth(self, value: int | None) -> Self: ...
+
+class _HasMethod:
+    method: Param[Literal["sigmoid", "isotonic", "prior"]]
+    def getMethod(self) -> Literal["sigmoid", "isotonic", "prior"]: ...
+    def setMethod(self, value: Literal["sigmoid", "isotonic", "prior"] | None) -> Self: ...
+
+class _HasMetric:
+    metric: Param[Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None]
+    def getMetric(
+        self,
+    ) -> Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None: ...
+    def setMetric(
+        self, value: Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None
+    ) -> Self: ...
+
+class _HasMetricName:
+    metricName: Param[
+        Literal[
+            "accuracy",
+            "errorRate",
+            "precision",
+            "recall",
+            "specificity",
+            "fMeasure",
+            "gMean",
+            "balancedAccuracy",
+            "mcc",
+            "areaUnderROC",
+            "averagePrecision",
+            "logLoss",
+            "brier",
+            "cost",
+            "savings",
+        ]
+    ]
+    def getMetricName(
+        self,
+    ) -> Literal[
+        "accuracy",
+        "errorRate",
+        "precision",
+        "recall",
+        "specificity",
+        "fMeasure",
+        "gMean",
+        "balancedAccuracy",
+        "mcc",
+        "areaUnderROC",
+        "averagePrecision",
+        "logLoss",
+        "brier",
+        "cost",
+        "savings",
+    ]: ...
+    def setMetricName(
+        self,
+        value: Literal[
+            "accuracy",
+            "errorRate",
+            "precision",
+            "recall",
+            "specificity",
+            "fMeasure",
+            "gMean",
+            "balancedAccuracy",
+            "mcc",
+            "areaUnderROC",
+            "averagePrecision",
+            "logLoss",
+            "brier",
+            "cost",
+            "savings",
+        ]
+        | None,
+    ) -> Self: ...
+
+class _HasMinInstancesPerNode:
+    minInstancesPerNode: Param[int]
+    def getMinInstancesPerNode(self) -> int: ...
+    def setMinInstancesPerNode(self, value: int | None) -> Self: ...
+
+class _HasMinPrecision:
+    minPrecision: Param[float | None]
+    def getMinPrecision(self) -> float | None: ...
+    def setMinPrecision(self, value: float | None) -> Self: ...
+
+class _HasMinRecall:
+    minRecall: Param[float | None]
+    def getMinRecall(self) -> float | None: ...
+    def setMinRecall(self, value: float | None) -> Self: ...
+
+class _HasNumBins:
+    numBins: Param[int]
+    def getNumBins(self) -> int: ...
+    def setNumBins(self, value: int | None) -> Self: ...
+
+class _HasNumEstimators:
+    numEstimators: Param[int]
+    def getNumEstimators(self) -> int: ...
+    def setNumEstimators(self, value: int | None) -> Self: ...
+
+class _HasOriginCol:
+    originCol: Param[str | None]
+    def getOriginCol(self) -> str | None: ...
+    def setOriginCol(self, value: str | None) -> Self: ...
+
+class _HasPositiveLabel:
+    positiveLabel: Param[str | float | None]
+    def getPositiveLabel(self) -> str | float | None: ...
+    def setPositiveLabel(self, value: str | float | None) -> Self: ...
+
+class _HasPredictionCol:
+    predictionCol: Param[str]
+    def getPredictionCol(self) -> str: ...
+    def setPredictionCol(self, value: str | None) -> Self: ...
+
+class _HasProbabilityCol:
+    probabilityCol: Param[str]
+    def getProbabilityCol(self) -> str: ...
+    def setProbabilityCol(self, value: str | None) -> Self: ...
+
+class _HasPrune:
+    prune: Param[bool]
+    def getPrune(self) -> bool: ...
+    def setPrune(self, value: bool | None) -> Self: ...
+
+class _HasRatio:
+    ratio: Param[float]
+    def getRatio(self) -> float: ...
+    def setRatio(self, value: float | None) -> Self: ...
+
+class _HasRawPredictionCol:
+    rawPredictionCol: Param[str]
+    def getRawPredictionCol(self) -> str: ...
+    def setRawPredictionCol(self, value: str | None) -> Self: ...
+
+class _HasReplacement:
+    replacement: Param[bool]
+    def getReplacement(self) -> bool: ...
+    def setReplacement(self, value: bool | None) -> Self: ...
+
+class _HasScoreCol:
+    scoreCol: Param[str]
+    def getScoreCol(self) -> str: ...
+    def setScoreCol(self, value: str | None) -> Self: ...
+
+class _HasSeed:
+    seed: Param[int]
+    def getSeed(self) -> int: ...
+    def setSeed(self, value: int | None) -> Self: ...
+
+class _HasSplitBy:
+    splitBy: Param[Literal["weightedImpurity", "cost", "impurity"]]
+    def getSplitBy(self) -> Literal["weightedImpurity", "cost", "impurity"]: ...
+    def setSplitBy(self, value: Literal["weightedImpurity", "cost", "impurity"] | None) -> Self: ...
+
+class _HasStandardization:
+    standardization: Param[bool]
+    def getStandardization(self) -> bool: ...
+    def setStandardization(self, value: bool | None) -> Self: ...
+
+class _HasStrataCols:
+    strataCols: Param[list[str] | None]
+    def getStrataCols(self) -> list[str] | None: ...
+    def setStrataCols(self, value: Sequence[str] | None) -> Self: ...
+
+class _HasSyntheticCol:
+    syntheticCol: Param[str | None]
+    def getSyntheticCol(self) -> str | None: ...
+    def setSyntheticCol(self, value: str | None) -> Self: ...
+
+class _HasTimeCol:
+    timeCol: Param[str | None]
+    def getTimeCol(self) -> str | None: ...
+    def setTimeCol(self, value: str | None) -> Self: ...
+
+class _HasVariant2:
+    variant: Param[Literal[1, 2, 3]]
+    def getVariant(self) -> Literal[1, 2, 3]: ...
+    def setVariant(self, value: Literal[1, 2, 3] | None) -> Self: ...
+
+class _HasVariant:
+    variant: Param[Literal[1, 2]]
+    def getVariant(self) -> Literal[1, 2]: ...
+    def setVariant(self, value: Literal[1, 2] | None) -> Self: ...
+
+class _HasWeightCol2:
+    weightCol: Param[str]
+    def getWeightCol(self) -> str: ...
+    def setWeightCol(self, value: str | None) -> Self: ...
+
+class _HasWeightCol:
+    weightCol: Param[str | None]
+    def getWeightCol(self) -> str | None: ...
+    def setWeightCol(self, value: str | None) -> Self: ...
+
+class ADASYN(Synthesiser):
+    """SMOTE in which each parent's share grows with the rows of other classes among its k nearest."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+
+class AdaBoostClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasMaxDepth,
+    _HasMaxBins,
+    _HasMinInstancesPerNode,
+    _HasNumEstimators,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """Trees in turn, each weighted toward the rows that the last got wrong. It knows nothing of costs."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        maxDepth: int = 3,
+        maxBins: int = 255,
+        minInstancesPerNode: int = 1,
+        numEstimators: int = 50,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        maxDepth: int | None = ...,
+        maxBins: int | None = ...,
+        minInstancesPerNode: int | None = ...,
+        numEstimators: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class AdaCostClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasMaxDepth,
+    _HasMaxBins,
+    _HasMinInstancesPerNode,
+    _HasNumEstimators,
+    _HasCosts,
+    _HasAlphaRule,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """AdaBoost in which costly rows start heavier, gain more weight when wrong and lose less when right."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        maxDepth: int = 3,
+        maxBins: int = 255,
+        minInstancesPerNode: int = 1,
+        numEstimators: int = 50,
+        costs: Costs | None = None,
+        alphaRule: Literal["error", "paper"] = "error",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        maxDepth: int | None = ...,
+        maxBins: int | None = ...,
+        minInstancesPerNode: int | None = ...,
+        numEstimators: int | None = ...,
+        costs: Costs | None = ...,
+        alphaRule: Literal["error", "paper"] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class BalanceCascadeClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasRatio,
+    _HasReplacement,
+    _HasNumEstimators,
+    _HasLearner,
+    _HasLearnerParams,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """After each member, the majority rows that it finds easiest are dropped. All members vote equally."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        ratio: float = 1.0,
+        replacement: bool = False,
+        numEstimators: int = 20,
+        learner: Any = "gbt",
+        learnerParams: dict[str, Any] | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        ratio: float | None = ...,
+        replacement: bool | None = ...,
+        numEstimators: int | None = ...,
+        learner: Any | None = ...,
+        learnerParams: dict[str, Any] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class BalancedRandomForestClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasRatio,
+    _HasReplacement,
+    _HasNumEstimators,
+    _HasLearnerParams,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """A random forest in which each tree gets its own bootstrap of equal size from every class."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        ratio: float = 1.0,
+        replacement: bool = True,
+        numEstimators: int = 100,
+        learnerParams: dict[str, Any] | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        ratio: float | None = ...,
+        replacement: bool | None = ...,
+        numEstimators: int | None = ...,
+        learnerParams: dict[str, Any] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
+    """SMOTE whose parents are only the rows in DANGER: half or more, but not all, of whose neighbours are rivals."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+        m: int = 10,
+        variant: Literal[1, 2] = 1,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+        m: int | None = ...,
+        variant: Literal[1, 2] | None = ...,
+    ) -> Self: ...
+
+class Calibrator(
+    _HasLabelCol,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasScoreCol,
+    _HasProbabilityCol,
+    _HasPredictionCol,
+    _HasHoldout,
+    _HasGroupCol,
+    _HasTimeCol,
+    _HasSeed,
+    _HasMethod,
+    Estimator[CalibratorModel],
+    MLWritable,
+):
+    """Turn any classifier's scores into probabilities that match the true rates, which resampling distorts.
+
+    With more than two classes, each is calibrated against the rest and the results are scaled to add up to 1."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        scoreCol: str = "score",
+        probabilityCol: str = "probability",
+        predictionCol: str = "prediction",
+        holdout: float = 0.2,
+        groupCol: str | None = None,
+        timeCol: str | None = None,
+        seed: int = 0,
+        method: Literal["sigmoid", "isotonic", "prior"] = "sigmoid",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        scoreCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        predictionCol: str | None = ...,
+        holdout: float | None = ...,
+        groupCol: str | None = ...,
+        timeCol: str | None = ...,
+        seed: int | None = ...,
+        method: Literal["sigmoid", "isotonic", "prior"] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class CalibratorModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model, MLWritable):
+    """Replaces ``score``, ``probability`` and ``prediction``, which is the likeliest class."""
+    def setParams(
+        self, *, scoreCol: str | None = ..., probabilityCol: str | None = ..., predictionCol: str | None = ...
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, sorted, which is the order of ``probability``."""
+    @property
+    def positiveLabel(self) -> Any | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+
+class ClassWeighter(_HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, Transformer, MLWritable):
+    """Add a weight column that MLlib's classifiers and ours take as ``weightCol``.
+
+    Without costs, a row weighs ``rows / (classes * rows in its class)``. With costs, it weighs what the worst decision
+    would cost over the right one."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        positiveLabel: str | float | None = None,
+        costs: Costs | None = None,
+        weightCol: str = "weight",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        positiveLabel: str | float | None = ...,
+        costs: Costs | None = ...,
+        weightCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class ClassifierModel(_HasPredictionCol, _HasProbabilityCol, _HasRawPredictionCol, _HasScoreCol, Model, MLWritable):
+    """Adds ``probability``, ``rawPrediction``, ``prediction`` and, for two classes, ``score``."""
+    def setParams(
+        self,
+        *,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, sorted, which is the order of ``probability``."""
+    @property
+    def positiveLabel(self) -> Any | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+    @property
+    def featureNames(self) -> list[str]:
+        """The input columns, or the slots of the input Vector."""
+    @property
+    def featureImportances(self) -> DenseVector:
+        """Each feature's share of the gain of all splits, in the order of ``featureNames``."""
+
+class Cleaner(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    Transformer,
+    MLWritable,
+):
+    """Removes rows that its neighbours contradict, from every class but the smallest."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class CostSensitiveTreeClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasMaxDepth,
+    _HasMaxBins,
+    _HasMinInstancesPerNode,
+    _HasCosts,
+    _HasSplitBy,
+    _HasDecideByCost,
+    _HasPrune,
+    Estimator[TreeModel],
+    MLWritable,
+):
+    """One decision tree, in which costs choose the splits, the pruning and each leaf's decision.
+
+    The model's ``toDebugString`` gives the rules. A missing value or an unseen category takes the ``else`` branch."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        maxDepth: int = 5,
+        maxBins: int = 255,
+        minInstancesPerNode: int = 1,
+        costs: Costs | None = None,
+        splitBy: Literal["weightedImpurity", "cost", "impurity"] = "weightedImpurity",
+        decideByCost: bool = True,
+        prune: bool = True,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        maxDepth: int | None = ...,
+        maxBins: int | None = ...,
+        minInstancesPerNode: int | None = ...,
+        costs: Costs | None = ...,
+        splitBy: Literal["weightedImpurity", "cost", "impurity"] | None = ...,
+        decideByCost: bool | None = ...,
+        prune: bool | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class EasyEnsembleClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasRatio,
+    _HasReplacement,
+    _HasNumEstimators,
+    _HasLearner,
+    _HasLearnerParams,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """The mean of members that each train on all of the smallest class and an independent draw of the others.
+
+    The paper's form is ``numEstimators=4, learner="adaboost"``. With ``numEstimators=1, ratio=0`` it is a plain model."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        ratio: float = 1.0,
+        replacement: bool = False,
+        numEstimators: int = 20,
+        learner: Any = "gbt",
+        learnerParams: dict[str, Any] | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        ratio: float | None = ...,
+        replacement: bool | None = ...,
+        numEstimators: int | None = ...,
+        learner: Any | None = ...,
+        learnerParams: dict[str, Any] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class EditedNearestNeighbours(_HasK, Cleaner):
+    """Remove rows that have another class among their k nearest. The smallest class stays."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        k: int = 3,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+
+class ImbalancedEvaluator(
+    _HasLabelCol,
+    _HasMetricName,
+    _HasScoreCol,
+    _HasPredictionCol,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasCosts,
+    _HasBeta,
+    Evaluator,
+    MLWritable,
+):
+    """One of ``evaluate``'s metrics, for ``CrossValidator`` and ``TrainValidationSplit``."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        metricName: Literal[
+            "accuracy",
+            "errorRate",
+            "precision",
+            "recall",
+            "specificity",
+            "fMeasure",
+            "gMean",
+            "balancedAccuracy",
+            "mcc",
+            "areaUnderROC",
+            "averagePrecision",
+            "logLoss",
+            "brier",
+            "cost",
+            "savings",
+        ] = "averagePrecision",
+        scoreCol: str = "score",
+        predictionCol: str = "prediction",
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        costs: Costs | None = None,
+        beta: float = 1.0,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        metricName: Literal[
+            "accuracy",
+            "errorRate",
+            "precision",
+            "recall",
+            "specificity",
+            "fMeasure",
+            "gMean",
+            "balancedAccuracy",
+            "mcc",
+            "areaUnderROC",
+            "averagePrecision",
+            "logLoss",
+            "brier",
+            "cost",
+            "savings",
+        ]
+        | None = ...,
+        scoreCol: str | None = ...,
+        predictionCol: str | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        costs: Costs | None = ...,
+        beta: float | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _evaluate(self, dataset: Any) -> Any: ...
+    def isLargerBetter(self) -> bool: ...
+
+class MinimumRisk(
+    _HasCosts, _HasPositiveLabel, _HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Transformer, MLWritable
+):
+    """Replace ``prediction`` by the class of least expected cost. It needs calibrated probabilities.
+
+    After a classifier that is not ours, the classes are 0, 1, ... as in Spark ML."""
+    def __init__(
+        self,
+        *,
+        costs: Costs | None = None,
+        positiveLabel: str | float | None = None,
+        scoreCol: str = "score",
+        probabilityCol: str = "probability",
+        predictionCol: str = "prediction",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        costs: Costs | None = ...,
+        positiveLabel: str | float | None = ...,
+        scoreCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        predictionCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class NearMiss(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasK,
+    _HasM,
+    _HasVariant2,
+    Transformer,
+    MLWritable,
+):
+    """Under-sample by mean distance to k rows of the smallest class.
+
+    Variant 1 keeps the rows closest to their k nearest, and variant 2 those closest to their k farthest. Variant 3
+    shortlists the m nearest to each minority row and keeps those farthest from their k nearest; a short shortlist
+    leaves the class below its target, with a warning."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        k: int = 3,
+        m: int = 3,
+        variant: Literal[1, 2, 3] = 1,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        k: int | None = ...,
+        m: int | None = ...,
+        variant: Literal[1, 2, 3] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class RUSBoostClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasMaxDepth,
+    _HasMaxBins,
+    _HasMinInstancesPerNode,
+    _HasNumEstimators,
+    _HasRatio,
+    _HasReplacement,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """AdaBoost in which each tree is fitted on a fresh balanced draw, while the error and the weights use all rows."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        maxDepth: int = 3,
+        maxBins: int = 255,
+        minInstancesPerNode: int = 1,
+        numEstimators: int = 50,
+        ratio: float = 1.0,
+        replacement: bool = False,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        maxDepth: int | None = ...,
+        maxBins: int | None = ...,
+        minInstancesPerNode: int | None = ...,
+        numEstimators: int | None = ...,
+        ratio: float | None = ...,
+        replacement: bool | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class RandomOverSampler(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasRatio,
+    _HasCounts,
+    _HasSyntheticCol,
+    _HasOriginCol,
+    Transformer,
+    MLWritable,
+):
+    """Keep every row, and add uniform draws from each small class."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class RandomUnderSampler(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasRatio,
+    _HasCounts,
+    _HasReplacement,
+    Transformer,
+    MLWritable,
+):
+    """Keep a uniform draw of each large class, of exactly the target size."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        replacement: bool = False,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        replacement: bool | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class SMOTE(Synthesiser):
+    """Add rows on the lines between minority rows and their nearest neighbours of the same class.
+
+    Every row is a parent equally often, give or take one. Categories are voted among the neighbours."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+
+class SMOTEENN(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasSyntheticCol,
+    _HasOriginCol,
+    _HasK,
+    _HasM,
+    Transformer,
+    MLWritable,
+):
+    """SMOTE, then edited nearest neighbours on every class. The target is met before the cleaning."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+        m: int = 3,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+        m: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class SMOTETomek(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasSyntheticCol,
+    _HasOriginCol,
+    _HasK,
+    Transformer,
+    MLWritable,
+):
+    """SMOTE, then both rows of every Tomek link are removed. The target is met before the cleaning."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class SelfPacedEnsembleClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasRatio,
+    _HasReplacement,
+    _HasNumEstimators,
+    _HasLearner,
+    _HasLearnerParams,
+    _HasNumBins,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """Each member draws the majority from bins of hardness, with more of the hard rows as the ensemble grows."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        ratio: float = 1.0,
+        replacement: bool = False,
+        numEstimators: int = 20,
+        learner: Any = "gbt",
+        learnerParams: dict[str, Any] | None = None,
+        numBins: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        ratio: float | None = ...,
+        replacement: bool | None = ...,
+        numEstimators: int | None = ...,
+        learner: Any | None = ...,
+        learnerParams: dict[str, Any] | None = ...,
+        numBins: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class Synthesiser(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasSyntheticCol,
+    _HasOriginCol,
+    _HasK,
+    Transformer,
+    MLWritable,
+):
+    """Adds rows between neighbours."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+
+class ThresholdModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model, MLWritable):
+    """Replaces ``prediction``: positive where ``score >= threshold``."""
+    def setParams(
+        self, *, scoreCol: str | None = ..., probabilityCol: str | None = ..., predictionCol: str | None = ...
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, sorted, which is the order of ``probability``."""
+    @property
+    def positiveLabel(self) -> Any | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+    @property
+    def threshold(self) -> float:
+        """Infinite when the best decision is never to alert."""
+
+class ThresholdTuner(
+    _HasLabelCol,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasScoreCol,
+    _HasProbabilityCol,
+    _HasPredictionCol,
+    _HasHoldout,
+    _HasGroupCol,
+    _HasTimeCol,
+    _HasSeed,
+    _HasMetric,
+    _HasBeta,
+    _HasCosts,
+    _HasMinPrecision,
+    _HasMinRecall,
+    _HasMaxAlertRate,
+    Estimator[ThresholdModel],
+    MLWritable,
+):
+    """Find the threshold that is best by a metric, among those that meet the constraints. Of equals, the highest."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        scoreCol: str = "score",
+        probabilityCol: str = "probability",
+        predictionCol: str = "prediction",
+        holdout: float = 0.2,
+        groupCol: str | None = None,
+        timeCol: str | None = None,
+        seed: int = 0,
+        metric: Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None = None,
+        beta: float = 1.0,
+        costs: Costs | None = None,
+        minPrecision: float | None = None,
+        minRecall: float | None = None,
+        maxAlertRate: float | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        scoreCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        predictionCol: str | None = ...,
+        holdout: float | None = ...,
+        groupCol: str | None = ...,
+        timeCol: str | None = ...,
+        seed: int | None = ...,
+        metric: Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None = ...,
+        beta: float | None = ...,
+        costs: Costs | None = ...,
+        minPrecision: float | None = ...,
+        minRecall: float | None = ...,
+        maxAlertRate: float | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class TomekLinks(Cleaner):
+    """Remove rows that form a link: two rows of different classes, each the other's nearest. The smallest class stays."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+    ) -> Self: ...
+
+class TreeModel(ClassifierModel):
+    """``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
+    def setParams(
+        self,
+        *,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+    ) -> Self: ...
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, sorted, which is the order of ``probability``."""
+    @property
+    def positiveLabel(self) -> Any | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+    @property
+    def featureNames(self) -> list[str]:
+        """The input columns, or the slots of the input Vector."""
+    @property
+    def featureImportances(self) -> DenseVector:
+        """Each feature's share of the gain of all splits, in the order of ``featureNames``."""
+    @property
+    def toDebugString(self) -> str:
+        """The rules, in the table's own column names."""

@@ -1,0 +1,130 @@
+"""What each kind of estimator learns, and how that scores rows. It needs no Spark.
+
+The fields' names are those of the saved format.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from spark_imbal.core.labels import Label
+from spark_imbal.kernels import arrays
+from spark_imbal.kernels.features.encoding import Encoder
+from spark_imbal.kernels.metrics.calibration import IsotonicMap, SigmoidMap
+from spark_imbal.kernels.trees.members import Member, TreeMember
+
+Compute = Callable[[list[pa.Array]], np.ndarray]
+"""From columns to a row of numbers for each of their rows."""
+
+AnyFitted = TypeVar("AnyFitted", bound="Fitted")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    classes: list[Label]
+    positiveLabel: Label | None
+
+    @classmethod
+    def from_saved(cls: type[AnyFitted], saved: dict[str, Any]) -> AnyFitted:
+        return cls(**saved | cls._rebuilt(saved))
+
+    @staticmethod
+    def _rebuilt(saved: dict[str, Any]) -> dict[str, Any]:
+        """The fields that are saved as dicts, as their own types again."""
+        return {}
+
+    @property
+    def positive(self) -> int | None:
+        """The positive class's place among the classes."""
+        return self.classes.index(self.positiveLabel) if len(self.classes) == 2 else None
+
+    def decided(self, probabilities: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+        """The probabilities, and then the decision: the likeliest class or, of two, ``score >= threshold``."""
+        if (positive := self.positive) is None:
+            return np.column_stack([probabilities, probabilities.argmax(axis=1)])
+        decisions = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+        return np.column_stack([probabilities, decisions])
+
+
+@dataclass(frozen=True)
+class FittedClassifier(Fitted):
+    """Members that vote with their probabilities."""
+
+    encoder: Encoder
+    slotNames: dict[int, str]
+    members: list[Member]
+    importances: np.ndarray
+
+    @staticmethod
+    def _rebuilt(saved: dict[str, Any]) -> dict[str, Any]:
+        return {"encoder": Encoder(**saved["encoder"]), "members": list(map(Member.from_saved, saved["members"]))}
+
+    @property
+    def feature_names(self) -> list[str]:
+        encoder = self.encoder
+        if not encoder.is_vector:
+            return list(encoder.columns)
+        return [self.slotNames.get(slot, f"{encoder.columns[0]}[{slot}]") for slot in range(encoder.width)]
+
+    def scorer(self) -> Compute:
+        """From the encoder's inputs to each class's probability and then the index of the decision."""
+        scorers = [member.scorer(len(self.classes)) for member in self.members]
+
+        def vote(columns: list[pa.Array]) -> np.ndarray:
+            rows = self.encoder.matrix(columns)
+            rows = rows if self.encoder.sparse else np.ascontiguousarray(rows)
+            return self.decided(np.asarray(sum(score(rows) for score in scorers)) / len(scorers))
+
+        return vote
+
+
+@dataclass(frozen=True)
+class FittedTree(FittedClassifier):
+    """One tree, whose leaves make the decision."""
+
+    @property
+    def member(self) -> TreeMember:
+        (member,) = self.members
+        assert isinstance(member, TreeMember)
+        return member
+
+    def scorer(self) -> Compute:
+        def decide(columns: list[pa.Array]) -> np.ndarray:
+            tree = self.member.tree
+            leaves = tree.leaves(self.encoder.matrix(columns))
+            return np.column_stack([tree.shares[leaves], tree.decision[leaves]])
+
+        return decide
+
+
+@dataclass(frozen=True)
+class FittedOnScores(Fitted):
+    input: str
+    """The column of the scores that it reads."""
+    slots: list[int | None]
+    """Where in that column each scored class is. A single number is the score of slot 1."""
+
+
+@dataclass(frozen=True)
+class FittedCalibrator(FittedOnScores):
+    maps: list[IsotonicMap | SigmoidMap]
+
+    @staticmethod
+    def _rebuilt(saved: dict[str, Any]) -> dict[str, Any]:
+        return {"maps": [IsotonicMap(**each) if "knots" in each else SigmoidMap(**each) for each in saved["maps"]]}
+
+    def calibrate(self, scores: list[pa.Array]) -> np.ndarray:
+        """From the score of each slot to each class's probability and then the index of the decision."""
+        mapped = np.column_stack([each(arrays.numbers(score)) for each, score in zip(self.maps, scores)])
+        if self.positive is None:
+            mapped += 1e-300  # Isotonic maps can all give 0.
+            return self.decided(mapped / mapped.sum(axis=1, keepdims=True))
+        return self.decided(np.column_stack([1 - mapped, mapped] if self.positive else [mapped, 1 - mapped]))
+
+
+@dataclass(frozen=True)
+class FittedThreshold(FittedOnScores):
+    threshold: float
