@@ -11,6 +11,7 @@ from typing_extensions import Self
 
 from spark_imbal.core.costs import Costs as Costs
 from spark_imbal.core.errors import ImbalError as ImbalError
+from spark_imbal.evaluation.drift import drift as drift
 from spark_imbal.evaluation.evaluate import evaluate as evaluate
 from spark_imbal.evaluation.result import Evaluation as Evaluation
 from spark_imbal.evaluation.segments import evaluate_by as evaluate_by
@@ -262,6 +263,11 @@ class _HasRatio:
     def getRatio(self) -> float: ...
     def setRatio(self, value: float | None) -> Self: ...
 
+class _HasRatio2:
+    ratio: Param[float | None]
+    def getRatio(self) -> float | None: ...
+    def setRatio(self, value: float | None) -> Self: ...
+
 class _HasRawPredictionCol:
     rawPredictionCol: Param[str]
     def getRawPredictionCol(self) -> str: ...
@@ -301,6 +307,11 @@ class _HasSyntheticCol:
     syntheticCol: Param[str | None]
     def getSyntheticCol(self) -> str | None: ...
     def setSyntheticCol(self, value: str | None) -> Self: ...
+
+class _HasThreshold:
+    threshold: Param[float | Literal["likeliest"] | None]
+    def getThreshold(self) -> float | Literal["likeliest"] | None: ...
+    def setThreshold(self, value: float | Literal["likeliest"] | None) -> Self: ...
 
 class _HasTimeCol:
     timeCol: Param[str | None]
@@ -805,7 +816,9 @@ class ClassWeighter(_HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, 
     def _transform(self, dataset: Any) -> Any: ...
 
 class ClassifierModel(_HasPredictionCol, _HasProbabilityCol, _HasRawPredictionCol, _HasScoreCol, Model, MLWritable):
-    """Adds ``probability``, ``rawPrediction``, ``prediction`` and, for two classes, ``score``."""
+    """A fitted classifier, whose members vote with their probabilities.
+
+    It has ``classes``, ``positiveLabel``, ``featureNames`` and ``featureImportances``."""
     def setParams(
         self,
         *,
@@ -1418,6 +1431,112 @@ class RandomUnderSampler(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
 
+class RareEventClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasNumEstimators,
+    _HasRatio2,
+    _HasLearnerParams,
+    _HasGroupCol,
+    _HasTimeCol,
+    _HasThreshold,
+    Estimator[RareEventModel],
+    MLWritable,
+):
+    """Boosted trees for a rare class, whose scores are true probabilities. It takes a table of any size.
+
+    A small pilot model finds the common rows that are hard to tell from rare ones. Each member trains on every rare
+    row and on its own draw of mostly hard ones, corrects for that draw exactly, and stops early. Text columns may
+    have any number of categories, and times also give the hour and the day of the week."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        numEstimators: int = 5,
+        ratio: float | None = None,
+        learnerParams: dict[str, Any] | None = None,
+        groupCol: str | None = None,
+        timeCol: str | None = None,
+        threshold: float | Literal["likeliest"] | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        numEstimators: int | None = ...,
+        ratio: float | None = ...,
+        learnerParams: dict[str, Any] | None = ...,
+        groupCol: str | None = ...,
+        timeCol: str | None = ...,
+        threshold: float | Literal["likeliest"] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+
+class RareEventModel(ClassifierModel):
+    """A fitted ``RareEventClassifier``. Its ``score`` and ``probability`` are true probabilities."""
+    def setParams(
+        self,
+        *,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+    ) -> Self: ...
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, sorted, which is the order of ``probability``."""
+    @property
+    def positiveLabel(self) -> Any | None:
+        """The class whose probability is ``score``; None with more than two classes."""
+    @property
+    def featureNames(self) -> list[str]:
+        """The input columns, or the slots of the input Vector."""
+    @property
+    def featureImportances(self) -> DenseVector:
+        """Each feature's share of the gain of all splits, in the order of ``featureNames``."""
+    @property
+    def threshold(self) -> float | None:
+        """``prediction`` is positive where ``score`` is at least this. None with more than two classes."""
+
 class SMOTE(Synthesiser):
     """Add rows on the lines between minority rows and their nearest neighbours of the same class.
 
@@ -1864,7 +1983,9 @@ class TomekLinks(Cleaner):
     ) -> Self: ...
 
 class TreeModel(ClassifierModel):
-    """``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
+    """A fitted ``CostSensitiveTreeClassifier``, whose ``toDebugString`` gives its rules.
+
+    ``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
     def setParams(
         self,
         *,

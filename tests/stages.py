@@ -62,6 +62,7 @@ CLASSIFIERS = [
     si.CostSensitiveTreeClassifier(**FEATURES, costs=COSTS),
     si.AdaBoostClassifier(**FEATURES, numEstimators=3),
     si.AdaCostClassifier(**FEATURES, numEstimators=3, costs=COSTS),
+    si.RareEventClassifier(**FEATURES, numEstimators=2, ratio=0.5, learnerParams={"n_estimators": 10}),
 ]
 OTHERS = [
     si.ClassWeighter(costs=COSTS),

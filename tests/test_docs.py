@@ -29,6 +29,7 @@ def test_examples_run(spark, tmp_path, page):
     loans = spark.range(1000).selectExpr(
         "id",
         "id % 400 as customer",
+        "timestamp_seconds(1700000000 + id * 3600) as issued_at",
         "1000d + pmod(hash(id), 9000) as amount",
         "5 + pmod(hash(id, 1), 2000) / 100 as rate",
         "array('TX', 'NY', 'CA')[int(id % 3)] as state",
@@ -37,4 +38,7 @@ def test_examples_run(spark, tmp_path, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples
     # Spark resolves a relative path against the folder that its JVM started in.
-    exec("\n".join(examples).replace('"model"', repr(str(tmp_path / "model"))), {"si": si, "loans": loans})
+    exec(
+        "\n".join(examples).replace('"model"', repr(str(tmp_path / "model"))),
+        {"si": si, "spark": spark, "loans": loans},
+    )

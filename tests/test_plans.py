@@ -89,6 +89,12 @@ def test_training_and_evaluating(watched):
     assert scans.value == 4
 
 
+def test_the_rare_event_classifier_reads_numbers_four_times(watched):
+    df, scans = watched
+    si.RareEventClassifier(**FEATURES, numEstimators=2, ratio=0.5).fit(df)
+    assert scans.value == 4
+
+
 def test_a_long_chain_of_updates_reads_its_input_once_and_stays_shallow(spark, watched):
     df, scans = watched
     source = df.mapInArrow(lambda batches: (blob({"x": np.zeros(len(batch))}) for batch in batches), BLOB)

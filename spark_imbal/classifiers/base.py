@@ -12,9 +12,10 @@ from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.training import Training
 from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.errors import log
-from spark_imbal.core.labels import positive_label
+from spark_imbal.core.fitted import FittedClassifier
+from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.persistence import Stage
-from spark_imbal.core.schema import column, feature_columns, require_columns, require_free
+from spark_imbal.core.schema import FeatureColumns, column, feature_columns, require_columns, require_free
 from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
 from spark_imbal.engine.keys import keyed
 from spark_imbal.engine.table import Table
@@ -34,34 +35,40 @@ class Classifier(Stage, Estimator):
         raise NotImplementedError
 
     def _fit(self, dataset: DataFrame) -> Any:
-        label, key, weight, costs = self.getLabelCol(), self.getIdCol(), self.getWeightCol(), self._get("costs")
+        table, features = self._table(dataset)
+        positive = positive_label(table.counts, self.getPositiveLabel())
+        self._check(table, positive)
+        log.info("%s: training on %s", type(self).__name__, table.counts)
+        return self._model_type._fitted_by(self, self._train(table, features, positive))
+
+    def _amounts(self) -> list[str]:
+        costs = self._get("costs")
+        return list(dict.fromkeys(filter(None, [self.getWeightCol(), *(costs._columns() if costs else ())])))
+
+    def _table(self, dataset: DataFrame, *carried: str | None) -> tuple[Table, FeatureColumns]:
+        label, key = self.getLabelCol(), self.getIdCol()
         require_columns(dataset, [label], "labelCol")
         require_columns(dataset, [key], "idCol")
         given = self.getInputCols(), self.getFeaturesCol(), self.getCategoricalCols()
         features = feature_columns(dataset, *given, label, key)
         require_free(dataset, {setting: self._get(setting) for setting in OUTPUTS})
-        amounts = list(dict.fromkeys(filter(None, [weight, *(costs._columns() if costs else ())])))
-        require_columns(dataset, amounts, "weights or costs")
-
+        require_columns(dataset, self._amounts(), "weights or costs")
         # Only the columns in use, so that the others cannot change a row's key and with it the model.
-        used = dict.fromkeys(filter(None, [label, key, *features.order, *amounts]))
+        used = dict.fromkeys(filter(None, [label, key, *features.order, *self._amounts(), *carried]))
         invalid = "error" if self.getHandleInvalid() == "error" else "skip"
-        table = Table(dataset.select(*map(column, used)), label, invalid=invalid, features=features)
-        positive = positive_label(table.counts, self.getPositiveLabel())
-        self._check(table, positive)
-        require_amounts(table.originals(), amounts, "weights or costs")
-        log.info("%s: training on %s", type(self).__name__, table.counts)
-        with keyed(table, self.getSeed(), "train", key) as rows:
-            training = Training(rows, fit_encoder(table, features), positive, weight, amounts)
-            members = self._learn(training)
+        return Table(dataset.select(*map(column, used)), label, invalid=invalid, features=features), features
 
+    def _train(self, table: Table, features: FeatureColumns, positive: Label | None) -> FittedClassifier:
+        require_amounts(table.originals(), self._amounts(), "weights or costs")
+        with keyed(table, self.getSeed(), "train", self.getIdCol()) as rows:
+            training = Training(rows, fit_encoder(table, features), positive, self.getWeightCol(), self._amounts())
+            members, profile_inputs = self._learn(training), training.profile_inputs()
         gains = sum(normalised(np.asarray(member.importances)) for member in members)
-        state = self._model_type._state_type(
+        return self._model_type._state_type(
             table.classes,
             positive,
             training.encoder,
             dict(features.slot_names),
             [replace(member, importances=None) for member in members],
             normalised(np.bincount(training.encoder.outputs()[0], gains)),
-        )
-        return self._model_type._fitted_by(self, state)
+        ).profiled(profile_inputs)

@@ -20,6 +20,11 @@ BOOSTING = {**tree_settings(depth=3), "numEstimators": Setting(50, "The most rou
 class AdaBoostClassifier(HistogramClassifier):
     """Trees in turn, each weighted toward the rows that the last got wrong. It knows nothing of costs.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Freund and Schapire (1997), "A Decision-Theoretic Generalization of On-Line Learning"; Zhu, Zou, Rosset and
@@ -27,7 +32,10 @@ class AdaBoostClassifier(HistogramClassifier):
 
     Examples
     --------
-    >>> AdaBoostClassifier(labelCol="status", inputCols=["amount", "rate"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.AdaBoostClassifier(inputCols=["x"]).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = BOOSTING
@@ -39,14 +47,21 @@ class AdaBoostClassifier(HistogramClassifier):
 class AdaCostClassifier(HistogramClassifier):
     """AdaBoost in which costly rows start heavier, gain more weight when wrong and lose less when right.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Fan, Stolfo, Zhang and Chan (1999), "AdaCost: Misclassification Cost-sensitive Boosting".
 
     Examples
     --------
-    >>> costs = Costs(falsePositive=1, falseNegative=10)  # doctest: +SKIP
-    >>> AdaCostClassifier(labelCol="status", inputCols=["amount", "rate"], costs=costs).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.AdaCostClassifier(inputCols=["x"], costs=si.Costs(1, 10)).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = {

@@ -13,13 +13,21 @@ from spark_imbal.kernels.trees.members import Member
 class BalanceCascadeClassifier(Ensemble):
     """After each member, the majority rows that it finds easiest are dropped. All members vote equally.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Liu, Wu and Zhou (2009), "Exploratory Undersampling for Class-Imbalance Learning".
 
     Examples
     --------
-    >>> BalanceCascadeClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.BalanceCascadeClassifier(inputCols=["x"], numEstimators=3).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = ENSEMBLE
@@ -31,13 +39,21 @@ class BalanceCascadeClassifier(Ensemble):
 class SelfPacedEnsembleClassifier(Ensemble):
     """Each member draws the majority from bins of hardness, with more of the hard rows as the ensemble grows.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Liu and others (2020), "Self-paced Ensemble for Highly Imbalanced Massive Data Classification".
 
     Examples
     --------
-    >>> SelfPacedEnsembleClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.SelfPacedEnsembleClassifier(inputCols=["x"], numEstimators=3).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = {**ENSEMBLE, "numBins": Setting(5, "Equal bins that the range of hardness is cut into.", whole(1, 100))}

@@ -20,7 +20,22 @@ from spark_imbal.kernels.trees.tree import LEAF, Tree
 
 
 class TreeModel(ClassifierModel):
-    """``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows."""
+    """A fitted ``CostSensitiveTreeClassifier``, whose ``toDebugString`` gives its rules.
+
+    ``prediction`` is the leaf's decision, and ``probability`` the classes' shares of its training rows.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``, the table with ``probability``, ``rawPrediction``, ``prediction`` and, for two classes,
+        ``score``.
+
+    Examples
+    --------
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> si.CostSensitiveTreeClassifier(inputCols=["x"]).fit(df).toDebugString.splitlines()[0]
+    'if x <= 9.5:'
+    """
 
     _state_type = FittedTree
     _learned: FittedTree
@@ -62,6 +77,11 @@ class CostSensitiveTreeClassifier(HistogramClassifier):
 
     The model's ``toDebugString`` gives the rules. A missing value or an unseen category takes the ``else`` branch.
 
+    Returns
+    -------
+    TreeModel
+        From ``fit``.
+
     References
     ----------
     Ting (2002), "An Instance-Weighting Method to Induce Cost-Sensitive Trees"; Bradford and others (1998), "Pruning
@@ -69,8 +89,13 @@ class CostSensitiveTreeClassifier(HistogramClassifier):
 
     Examples
     --------
-    >>> costs = Costs(falsePositive=300, falseNegative="amount")  # doctest: +SKIP
-    >>> CostSensitiveTreeClassifier(labelCol="status", inputCols=["rate"], costs=costs).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.CostSensitiveTreeClassifier(inputCols=["x"], costs=si.Costs(1, 10)).fit(df)
+    >>> print(model.toDebugString)
+    if x <= 9.5:
+        predict True  # 100.0% True
+    else:
+        predict False  # 0.0% True
     """
 
     settings = {

@@ -9,7 +9,7 @@ from pyspark.ml import Estimator
 
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
 from spark_imbal.classifiers.learners import LEARNER, SparkTrainer, check_learner
-from spark_imbal.classifiers.training import Training
+from spark_imbal.classifiers.training import PROFILE_SALT, Training, below, in_profile
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import FLAG, Rule, Setting, number, whole
@@ -19,7 +19,7 @@ from spark_imbal.engine.draws import shortlisted
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import blob, collect_blobs
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.blocks import Block, Blocks, join
+from spark_imbal.kernels.blocks import Blocks, join
 from spark_imbal.kernels.random.draws import allocate_draws, draw_from_shortlist, shortlist
 from spark_imbal.kernels.trees.cascades import Rounds, TaskTrainer, Trainer
 from spark_imbal.kernels.trees.learners import Learner
@@ -106,24 +106,30 @@ class Ensemble(Classifier):
 
 
 def _in_parallel(training: Training, learner: Learner, rounds: Rounds, width: int) -> list[Member]:
-    """Every subset is drawn in one pass over the table, and goes to a task of its own."""
+    """Every subset is drawn in one pass over the table, and goes to a task of its own. So do the rows to profile."""
     read, salts = training.reader(), [rounds.salt_for(number) for number in range(rounds.members)]
     allocations = [
         allocate_draws(rounds.sizes.tolist(), rounds.wanted.tolist(), rounds.replacement.tolist(), salt)
         for salt in salts
     ]
 
-    def send(rows: pa.Table) -> Iterator[tuple[int, Block]]:
-        block = read(rows)
-        return ((number, shortlist(block, allocations[number], salt)) for number, salt in enumerate(salts))
+    profile_task, profile_share = -1, training.profile_share
 
-    def receive(number: int, parts: list[Block]) -> list[pa.RecordBatch]:
+    def send(rows: pa.Table) -> Iterator[tuple[int, Any]]:
+        block = read(rows)
+        yield profile_task, in_profile(rows, profile_share)
+        yield from ((number, shortlist(block, allocations[number], salt)) for number, salt in enumerate(salts))
+
+    def receive(number: int, parts: list[Any]) -> list[pa.RecordBatch]:
+        if number == profile_task:
+            return [blob((number, pa.concat_tables(parts)))]
         subset = draw_from_shortlist(join(parts), allocations[number], salts[number])
         parts.clear()
         return [blob((number, learner.fit(subset, salts[number])))]
 
     # Members too small to repay the start of a task share one.
     work = rounds.members * (0.15 + rounds.wanted.sum() * width / 500_000)
-    rows = shortlisted(training.frame, allocations, salts)
-    fitted = collect_blobs(exchange_rows(rows, send, partitions_for(work, rounds.members), receive))
-    return [member for _, member in sorted(fitted, key=lambda pair: pair[0])]
+    rows = training.frame.where(f"{shortlisted(allocations, salts)} or {below(PROFILE_SALT, profile_share)}")
+    results = dict(collect_blobs(exchange_rows(rows, send, partitions_for(work, rounds.members), receive)))
+    training.profile_rows = results[profile_task]
+    return [results[number] for number in range(rounds.members)]

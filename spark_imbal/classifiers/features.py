@@ -1,6 +1,7 @@
 """From a table's feature columns to what an ``Encoder`` reads, the same way in training and in scoring."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -9,10 +10,20 @@ from pyspark.sql import types as T
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.schema import TIMES, FeatureColumns, column, is_plain_type, is_vector_type, quoted, vector_parts
 from spark_imbal.engine.table import Table
+from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import MAX_CATEGORIES, Encoder
 
 
 def fit_encoder(table: Table, features: FeatureColumns) -> Encoder:
+    encoder = encoder_of_schema(table, features)
+    if encoder.is_vector:
+        return encoder
+    names = {index: encoder.columns[index] for index in encoder.vocabularies}
+    return replace(encoder, vocabularies=_vocabularies(table.originals(), names))
+
+
+def encoder_of_schema(table: Table, features: FeatureColumns) -> Encoder:
+    """An encoder that knows each feature's kind, but not yet the words of plain columns."""
     names, shape = list(features.order), table.features
     if features.vector:
         slots = () if shape.sparse else features.nominal_slots
@@ -23,7 +34,7 @@ def fit_encoder(table: Table, features: FeatureColumns) -> Encoder:
         return Encoder(names, shape.width, True, shape.sparse, vocabularies)
     rows, named = table.source, [index for index, name in enumerate(names) if name in features.categorical]
     times = [index for index, name in enumerate(names) if isinstance(rows.schema[name].dataType, TIMES)]
-    vocabularies = _vocabularies(table.originals(), {index: names[index] for index in named})
+    vocabularies = {index: [] for index in named}
     return Encoder(names, len(names), vocabularies=vocabularies, times=sorted(set(times) - set(named)))
 
 
@@ -49,13 +60,15 @@ def _word(field: T.StructField) -> str:
     return f"string({name})"
 
 
-def _number(field: T.StructField) -> str:
-    name = quoted(field.name)
+def _number(field: T.StructField, encoder: Encoder) -> Column:
+    name, is_derived = quoted(field.name), isinstance(encoder, DerivedEncoder)
+    if isinstance(field.dataType, T.TimestampType) and isinstance(encoder, DerivedEncoder):
+        return F.floor(F.from_utc_timestamp(column(field.name), encoder.zone).cast("double")).cast("double")
     if isinstance(field.dataType, T.DateType):
-        return f"float(unix_date({name}) * 86400L)"
+        name = f"unix_date({name}) * 86400L"
     if isinstance(field.dataType, T.TimestampNTZType):
-        return f"float(timestampdiff(second, timestamp_ntz'1970-01-01', {name}))"
-    return f"float({name})"
+        name = f"timestampdiff(second, timestamp_ntz'1970-01-01', {name})"
+    return F.expr(f"{'double' if is_derived else 'float'}({name})")
 
 
 def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str]) -> list[Column]:
@@ -77,4 +90,7 @@ def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str]) -> lis
             )
     if encoder.is_vector:
         return list(vector_parts(column(names[0]), fields[0].dataType))
-    return [F.expr((_word if index in encoder.vocabularies else _number)(field)) for index, field in enumerate(fields)]
+    return [
+        F.expr(_word(field)) if index in encoder.vocabularies else _number(field, encoder)
+        for index, field in enumerate(fields)
+    ]

@@ -16,13 +16,21 @@ class EasyEnsembleClassifier(Ensemble):
 
     The paper's form is ``numEstimators=4, learner="adaboost"``. With ``numEstimators=1, ratio=0`` it is a plain model.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Liu, Wu and Zhou (2009), "Exploratory Undersampling for Class-Imbalance Learning".
 
     Examples
     --------
-    >>> EasyEnsembleClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.EasyEnsembleClassifier(inputCols=["x"], numEstimators=3).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = ENSEMBLE
@@ -31,13 +39,21 @@ class EasyEnsembleClassifier(Ensemble):
 class BalancedRandomForestClassifier(Ensemble):
     """A random forest in which each tree gets its own bootstrap of equal size from every class.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Chen, Liaw and Breiman (2004), "Using Random Forest to Learn Imbalanced Data".
 
     Examples
     --------
-    >>> BalancedRandomForestClassifier(labelCol="status", inputCols=["amount", "state"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.BalancedRandomForestClassifier(inputCols=["x"], numEstimators=5).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = {

@@ -14,14 +14,18 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from spark_imbal.classifiers.model import spark_probabilities
-from spark_imbal.core.errors import ImbalError, hint
-from spark_imbal.core.settings import Rule
+from spark_imbal.core.errors import ImbalError, hint, listed
+from spark_imbal.core.settings import Rule, whole
 from spark_imbal.engine.exchange import Batches
 from spark_imbal.engine.frames import BLOB, as_block, blob, chunks, unblob
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import Block
-from spark_imbal.kernels.trees.learners import Learner
+from spark_imbal.kernels.trees.learners import XGBOOST_ALIASES, Learner
 from spark_imbal.kernels.trees.members import Member, SparkMember
+
+_TREE_SETTINGS = """n_estimators early_stopping_rounds learning_rate max_depth max_leaves grow_policy min_child_weight
+reg_lambda reg_alpha gamma subsample colsample_bytree colsample_bylevel colsample_bynode max_bin max_delta_step
+max_cat_to_onehot max_cat_threshold""".split()  # noqa: SIM905
 
 
 def _is_learner(value: Any) -> bool:
@@ -54,6 +58,22 @@ def check_learner(kind: Any, settings: dict[str, Any], weighted: bool) -> None:
         raise ImbalError(f"{type(kind).__name__} takes no row weights. Leave out weightCol, or use another learner.")
     if isinstance(kind, str):
         _try_on_toy_rows(Learner(kind, settings, 2, [], weighted))
+
+
+def booster_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """A user's settings for trees that boost from an offset, checked and under XGBoost's main names."""
+    settings = {XGBOOST_ALIASES.get(name, name): value for name, value in given.items()}
+    for name in set(settings) - set(_TREE_SETTINGS):
+        raise ImbalError(
+            f"learnerParams names {name!r}, which this classifier does not take.{hint(name, _TREE_SETTINGS)} It takes"
+            f" {listed([*_TREE_SETTINGS, 'monotone_constraints'], 30)}."
+        )
+    rounds = {name: whole(1).check(name, settings.pop(name)) for name in _TREE_SETTINGS[:2] if name in settings}
+    for name, value in settings.items():
+        if not np.isscalar(value):
+            raise ImbalError(f"{name} in learnerParams must be one number or word, but is {value!r}.")
+    check_learner("gbt", settings, weighted=False)
+    return settings | rounds
 
 
 def _local_settings(kind: Any) -> tuple[list[str], bool]:

@@ -2,7 +2,7 @@
 
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, ClassVar
 
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector, vector_to_array
@@ -20,10 +20,26 @@ from spark_imbal.kernels.trees.members import SparkMember
 
 
 class ClassifierModel(FittedStage, Model):
-    """Adds ``probability``, ``rawPrediction``, ``prediction`` and, for two classes, ``score``."""
+    """A fitted classifier, whose members vote with their probabilities.
+
+    It has ``classes``, ``positiveLabel``, ``featureNames`` and ``featureImportances``.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``, the table with ``probability``, ``rawPrediction``, ``prediction`` and, for two classes,
+        ``score``.
+
+    Examples
+    --------
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.AdaBoostClassifier(inputCols=["x"]).fit(df)
+    >>> model.classes, model.positiveLabel, model.featureNames
+    ([False, True], True, ['x'])
+    """
 
     settings = OUTPUTS
-    _state_type = FittedClassifier
+    _state_type: ClassVar[type[FittedClassifier]] = FittedClassifier
     _learned: FittedClassifier
 
     @property

@@ -17,6 +17,11 @@ from spark_imbal.kernels.trees.members import Member
 class RUSBoostClassifier(HistogramClassifier):
     """AdaBoost in which each tree is fitted on a fresh balanced draw, while the error and the weights use all rows.
 
+    Returns
+    -------
+    ClassifierModel
+        From ``fit``.
+
     References
     ----------
     Seiffert, Khoshgoftaar, Van Hulse and Napolitano (2010), "RUSBoost: A Hybrid Approach to Alleviating Class
@@ -24,7 +29,10 @@ class RUSBoostClassifier(HistogramClassifier):
 
     Examples
     --------
-    >>> RUSBoostClassifier(labelCol="status", inputCols=["amount", "rate"]).fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> model = si.RUSBoostClassifier(inputCols=["x"], numEstimators=5).fit(df)
+    >>> model.transform(df).where("x in (3, 70)").select("x", "prediction").distinct().sort("x").collect()
+    [Row(x=3, prediction=True), Row(x=70, prediction=False)]
     """
 
     settings = {**BOOSTING, **SUBSETS}

@@ -1,7 +1,7 @@
 """Settings and fitted state as JSON plus arrays. Only a user's scikit-learn classifier is ever pickled."""
 
 import io
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Archive:
         if isinstance(value, Member):
             return self.pack({"kind": value.kind, **vars(value)})
         if is_dataclass(value) and type(value).__module__.startswith("spark_imbal."):
-            return self.pack(vars(value))
+            return self.pack({each.name: getattr(value, each.name) for each in fields(value)})
         if isinstance(value, np.ndarray):
             return {"array": self._keep(value)}
         if isinstance(value, (bytes, bytearray)):

@@ -4,22 +4,29 @@ The fields' names are those of the saved format.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import softmax
 
 from spark_imbal.core.labels import Label
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.kernels import arrays
+from spark_imbal.kernels.arrays import Matrix
+from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.metrics.calibration import IsotonicMap, SigmoidMap
-from spark_imbal.kernels.trees.members import Member, TreeMember
+from spark_imbal.kernels.metrics.drift import Profile
+from spark_imbal.kernels.trees.margins import loaded, margins_of
+from spark_imbal.kernels.trees.members import Member, SparkMember, TreeMember, XGBoostMember
 
 Compute = Callable[[list[pa.Array]], np.ndarray]
 """From columns to a row of numbers for each of their rows."""
 
 AnyFitted = TypeVar("AnyFitted", bound="Fitted")
+AnyClassifier = TypeVar("AnyClassifier", bound="FittedClassifier")
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,17 @@ class FittedClassifier(Fitted):
     slotNames: dict[int, str]
     members: list[Member]
     importances: np.ndarray
+    profile: Profile | None = field(default=None, kw_only=True)
+    """Of the training rows. Format 1 has none."""
 
     @staticmethod
     def _rebuilt(saved: dict[str, Any]) -> dict[str, Any]:
-        return {"encoder": Encoder(**saved["encoder"]), "members": list(map(Member.from_saved, saved["members"]))}
+        encoder = saved["encoder"]
+        return {
+            "encoder": DerivedEncoder.from_saved(encoder) if "rates" in encoder else Encoder(**encoder),
+            "members": list(map(Member.from_saved, saved["members"])),
+            "profile": Profile(**saved["profile"]) if saved.get("profile") else None,
+        }
 
     @property
     def feature_names(self) -> list[str]:
@@ -79,6 +93,63 @@ class FittedClassifier(Fitted):
             return self.decided(np.asarray(sum(score(rows) for score in scorers)) / len(scorers))
 
         return vote
+
+    def observer(self, features: np.ndarray) -> Compute:
+        """From the encoder's inputs to what a profile counts: these features, and then the score."""
+        score = None if isinstance(self.members[0], SparkMember) else self.scorer()
+
+        def observe(columns: list[pa.Array]) -> np.ndarray:
+            scores = self.headline(score(columns)[:, :-1]) if score else np.full(len(columns[0]), np.nan)
+            return np.column_stack([self.encoder.observed(columns, features, in_training=False), scores])
+
+        return observe
+
+    def headline(self, probabilities: np.ndarray) -> np.ndarray:
+        """The score or, with more than two classes, the greatest probability."""
+        return probabilities.max(axis=1) if self.positive is None else probabilities[:, self.positive]
+
+    def profiled(self: AnyClassifier, columns: list[pa.Array], scores: np.ndarray | None = None) -> AnyClassifier:
+        """With a profile of these training rows. ``scores`` replaces the model's own."""
+        features = np.sort(np.argsort(-self.importances, kind="stable")[: LIMITS.profiled_features])
+        scores = self.observer(features[:0])(columns)[:, 0] if scores is None else scores
+        values = np.column_stack([self.encoder.observed(columns, features, in_training=True), scores])
+        is_category = np.append(np.isin(features, list(self.encoder.vocabularies)), False)
+        return replace(self, profile=Profile.of(features, values, is_category))
+
+
+@dataclass(frozen=True)
+class FittedRareEvent(FittedClassifier):
+    """Each class's margin is ``intercepts`` plus ``slope`` times the mean of the members' margins."""
+
+    encoder: DerivedEncoder
+    slope: float
+    intercepts: np.ndarray
+    shares: np.ndarray
+    """Of each class in training."""
+    threshold: float | None
+    """For two classes."""
+    balances: bool
+    """For more classes, whether the decision is the greatest probability over its share, or the greatest."""
+
+    def boosters(self) -> list[Any]:
+        return [loaded(member.model) for member in self.members if isinstance(member, XGBoostMember)]
+
+    def margins(self, boosters: list[Any], rows: Matrix) -> np.ndarray:
+        """Of rows of the encoder's matrix. The probabilities are their softmax."""
+        return self.intercepts + self.slope * np.mean([margins_of(booster, rows) for booster in boosters], axis=0)
+
+    def scorer(self) -> Compute:
+        boosters = self.boosters()
+
+        def score(columns: list[pa.Array]) -> np.ndarray:
+            rows = self.encoder.matrix(columns)
+            rows = rows if self.encoder.sparse else np.ascontiguousarray(rows)
+            probabilities = softmax(self.margins(boosters, rows), axis=1)
+            if self.threshold is not None:
+                return self.decided(probabilities, self.threshold)
+            return np.column_stack([probabilities, (probabilities / self.shares**self.balances).argmax(axis=1)])
+
+        return score
 
 
 @dataclass(frozen=True)

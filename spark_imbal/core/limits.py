@@ -78,6 +78,14 @@ class Limits:
     """Rows times features up to which all the rounds of a cascade run in one task."""
     binned_values_in_task: int = 2**26
     """Rows times features up to which a table is binned in parallel and then learned in one task."""
+    task_bytes: int = 2**31
+    """The memory of a Python task, where Spark's settings do not say."""
+    candidate_rows: int = 500_000
+    """A class of no more rows is wholly scored by the pilot. A larger one may be thinned at random first."""
+    rate_values: int = 5_000_000
+    """Values times folds times classes in all the tables of rates. Rarer values count as unseen."""
+    profile_rows: int = 5_000
+    profiled_features: int = 1_000
     driver_scores: int = 500_000
     """The most scores of positive rows, or of any rows, that become thresholds on the driver."""
     rows_in_window: int = 2_000_000

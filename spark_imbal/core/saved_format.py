@@ -10,7 +10,7 @@ import numpy as np
 from spark_imbal.core.costs import Costs
 from spark_imbal.core.errors import ImbalError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def unpacker(data: bytes, load_stage: Callable[[int], Any], trusted: bool) -> Callable[[Any], Any]:

@@ -26,13 +26,13 @@ def allocated_value(rows: Keyed, allocations: Sequence[Allocation]) -> str:
     return f"{by_cohort([[value for value, _ in pairs] for pairs in drawn])}[{passed}]"
 
 
-def shortlisted(frame: DataFrame, draws: Sequence[list[Allocation]], salts: Sequence[int]) -> DataFrame:
-    """Every row that any draw's ``shortlist`` takes, so that most of the others never cross into Python."""
+def shortlisted(draws: Sequence[list[Allocation]], salts: Sequence[int]) -> str:
+    """SQL for every row that any draw's ``shortlist`` takes, so that most others never cross into Python."""
     widest = np.max([reach(allocations) for allocations in draws], axis=0)
     if len(salts) > LIMITS.draws_unrolled or widest.min() * len(salts) > 1:
-        return frame
+        return "true"
     positions = ", ".join(f"shiftrightunsigned(xxhash64(key, {salt}L), 11)" for salt in salts)
-    return frame.where(f"least({positions}, {POSITIONS}L) <= {by_cohort((widest * POSITIONS).tolist())}")
+    return f"least({positions}, {POSITIONS}L) <= {by_cohort((widest * POSITIONS).tolist())}"
 
 
 def drawn_rows(rows: Keyed, draws: Sequence[int], replacement: Sequence[bool]) -> DataFrame:

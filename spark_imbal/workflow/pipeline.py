@@ -1,4 +1,4 @@
-"""A Pipeline that cannot leak."""
+"""A Pipeline that keeps sampled rows out of scoring and calibration."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from pyspark import ml
 from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.boosting import AdaCostClassifier
+from spark_imbal.classifiers.model import ClassifierModel
+from spark_imbal.classifiers.profiling import with_profile_of
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.errors import ImbalError
@@ -31,9 +33,22 @@ class Pipeline(Saveable, ml.Pipeline):  # type: ignore[misc]
     ``Calibrator`` and ``ThresholdTuner`` learn from rows that are held out before any sampler. ``fit`` returns a stock
     ``PipelineModel`` without the train-only stages; ``Pipeline.load`` opens that too.
 
+    Parameters
+    ----------
+    stages : list
+        Estimators and Transformers, ours or any others, in the order in which they run.
+
+    Returns
+    -------
+    pyspark.ml.PipelineModel
+        From ``fit``.
+
     Examples
     --------
-    >>> Pipeline(stages=[SMOTE(), LogisticRegression(), Calibrator()]).fit(train)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id as x", "id < 10 as label")
+    >>> model = si.Pipeline(stages=[si.RandomUnderSampler(), si.CostSensitiveTreeClassifier(inputCols=["x"])]).fit(df)
+    >>> len(model.stages), model.transform(df).count()
+    (1, 100)
     """
 
     _model_type = ml.PipelineModel
@@ -42,11 +57,11 @@ class Pipeline(Saveable, ml.Pipeline):  # type: ignore[misc]
     def _to_java(self) -> Any:  # type: ignore[override]
         raise AttributeError("Spark's savers would turn this into a stock Pipeline.")
 
-    def _fit(self, dataset: DataFrame) -> ml.PipelineModel:
+    def _fit(self, dataset: DataFrame, profiles: bool = True) -> ml.PipelineModel:
         stages = list(_flattened(self.getStages()))
         _check(stages, dataset)
         with ExitStack() as caches:
-            return ml.PipelineModel(_fitted(stages, dataset, caches))
+            return ml.PipelineModel(_fitted(stages, dataset, caches, profiles))
 
 
 def _flattened(stages: list[Any]) -> Iterator[Any]:
@@ -76,7 +91,7 @@ def _check(stages: list[Any], df: DataFrame) -> None:
             stage.getCosts()._grid(classes, classes[1])
 
 
-def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack) -> list[Any]:
+def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack, profiles: bool) -> list[Any]:
     learners = [
         index
         for index, stage in enumerate(stages)
@@ -84,7 +99,7 @@ def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack) -> list[Any]
     ]
     judges = [stage for stage in stages if isinstance(stage, HeldOutEstimator)]
     positives = _given_positives(stages)
-    held, models = None, []
+    held, models, unsampled = None, [], None
     for index, stage in enumerate(stages):
         is_needed = bool(learners) and index < learners[-1]
         # As early as the label exists, which may be after a StringIndexer.
@@ -96,12 +111,18 @@ def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack) -> list[Any]
             positives[stage.getLabelCol()] = positive_label(counts, None)
         stage = _with_positive(stage, positives)
         if isinstance(stage, TrainOnly):
+            if unsampled is None and isinstance(stage, Sampler):
+                unsampled = train
             train = stage.transform(train) if is_needed else train
             train = caches.enter_context(cached(train)) if is_needed and isinstance(stage, Sampler) else train
             continue
         model = stage if isinstance(stage, ml.Transformer) else stage.fit(held if stage in judges else train)
+        if profiles and unsampled is not None and isinstance(model, ClassifierModel):
+            # New rows are to be compared with real ones, not with a balanced sample.
+            model, unsampled = with_profile_of(model, unsampled), None
         models.append(model)
         if is_needed:
+            unsampled = None if unsampled is None else model.transform(unsampled)
             train = (
                 model.transform(train)
                 if any(stages[later] not in judges for later in learners if later > index)

@@ -8,6 +8,7 @@ from spark_imbal.classifiers.boosting import AdaBoostClassifier, AdaCostClassifi
 from spark_imbal.classifiers.cascades import BalanceCascadeClassifier, SelfPacedEnsembleClassifier
 from spark_imbal.classifiers.cost_tree import CostSensitiveTreeClassifier
 from spark_imbal.classifiers.independent import BalancedRandomForestClassifier, EasyEnsembleClassifier
+from spark_imbal.classifiers.rare_event import RareEventClassifier
 from spark_imbal.classifiers.rus_boost import RUSBoostClassifier
 from spark_imbal.core.costs import Costs, _Matrix
 from spark_imbal.core.errors import ImbalError, hint, listed
@@ -41,6 +42,7 @@ SAMPLERS: dict[str, type[Stage]] = {
     "smote-tomek": SMOTETomek,
 }
 CLASSIFIERS: dict[str, type[Stage]] = {
+    "rare-event": RareEventClassifier,
     "plain": EasyEnsembleClassifier,
     "easy-ensemble": EasyEnsembleClassifier,
     "balance-cascade": BalanceCascadeClassifier,

@@ -33,7 +33,7 @@ def test_secrets_are_masked_by_name_and_inside_addresses():
     }
 
 
-@pytest.mark.parametrize(("sampler", "method"), list(zip(SAMPLERS, [*CLASSIFIERS, "plain"])))
+@pytest.mark.parametrize(("sampler", "method"), list(zip(SAMPLERS, CLASSIFIERS)))
 def test_every_method_name_builds_its_stage(sampler, method):
     job = Train(input="in", output="out", label="y", sampler=sampler, method=method)
     stages = job.recipe().pipeline(Task("y", ["x"], seed=3)).getStages()

@@ -45,6 +45,13 @@ class Encoder:
         wide = rows[:, owners]
         return np.where(levels >= 0, wide == levels, np.where(np.isnan(wide), self.fills[owners], wide))
 
+    def observed(self, columns: list[pa.Array], features: np.ndarray, in_training: bool) -> np.ndarray:
+        """One number for each of these features: NaN where it is missing, and infinity for an unseen category."""
+        rows = replace(self, fills=None).matrix(columns)
+        for index in () if self.is_vector else self.vocabularies:
+            rows[np.isnan(rows[:, index]) & arrays.flags(columns[index].is_valid()), index] = np.inf
+        return rows[:, features].toarray() if self.sparse else rows[:, features]
+
     def completing(self, sample: Any) -> "Encoder":
         return self if self.sparse else replace(self, fills=medians(sample).astype(np.float32))
 

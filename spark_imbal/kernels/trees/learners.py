@@ -32,7 +32,13 @@ GBT_DEFAULTS = {
     "max_bin": 64,
     "max_cat_to_onehot": 256,  # Splits into sets of categories overfit so few rows.
 }
-_GBT_ALIASES = {"eta": "learning_rate", "lambda": "reg_lambda", "random_state": "seed"}
+XGBOOST_ALIASES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "random_state": "seed",
+}
 
 
 def split_gains(booster: Any) -> np.ndarray:
@@ -68,7 +74,7 @@ class Learner:
             if self.classes > 2
             else {"objective": "binary:logistic"}
         )
-        given = {_GBT_ALIASES.get(name, name): value for name, value in self.settings.items()}
+        given = {XGBOOST_ALIASES.get(name, name): value for name, value in self.settings.items()}
         settings = {"seed": seed, "nthread": 1, **task, **GBT_DEFAULTS, **given}
         kinds = None
         if self.categories:

@@ -1,0 +1,108 @@
+"""How far new rows have moved from those that a model was trained on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml import PipelineModel, Transformer
+from pyspark.sql import DataFrame
+
+from spark_imbal.classifiers.features import encoder_inputs
+from spark_imbal.classifiers.model import ClassifierModel
+from spark_imbal.classifiers.profiling import with_profile_of
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.fitted import FittedClassifier
+from spark_imbal.core.schema import require_columns
+from spark_imbal.engine.exchange import Batches
+from spark_imbal.engine.packing import packed
+from spark_imbal.kernels import arrays
+from spark_imbal.kernels.metrics.drift import MISSING, UNSEEN, Profile, histograms, shares
+
+
+def drift(model: Transformer, df: DataFrame, reference: DataFrame | None = None) -> pd.DataFrame:
+    """Compare new rows with the profile of its training rows that a model carries. It needs no labels.
+
+    Parameters
+    ----------
+    model : Model
+        One of our fitted classifiers, or a ``PipelineModel`` that holds one.
+    df : DataFrame
+        The new rows, scored or not. They are read once.
+    reference : DataFrame, optional
+        Rows to compare with instead of the model's profile.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each feature and a last one for the score: ``column``, the population stability index ``psi``, and
+        the shares ``missing`` and ``unseen``, each beside its value in training.
+
+    Examples
+    --------
+    >>> old = spark.range(1000).selectExpr("id % 50 as age", "string(id % 3) as shop", "id % 50 < 5 as label")
+    >>> model = si.CostSensitiveTreeClassifier(inputCols=["age", "shop"]).fit(old)
+    >>> si.drift(model, old.selectExpr("age", "'new' as shop"))[["column", "psi", "unseen"]].round(1)
+      column   psi  unseen
+    0    age   0.0     0.0
+    1   shop  17.3     1.0
+    2  score   0.0     0.0
+    """
+    before, classifier = _stages(model)
+    if reference is not None:
+        classifier = with_profile_of(classifier, before.transform(reference))
+    fitted = classifier._learned
+    if (profile := fitted.profile) is None:
+        raise ImbalError(
+            "This model was saved without a profile of its training rows. Train it again, or give those rows as"
+            " reference (--reference on the command line)."
+        )
+    require_columns(df, [], "the new rows")
+    counts = _counts(fitted, profile, df if set(fitted.encoder.columns) <= set(df.columns) else before.transform(df))
+    if not counts.any():
+        raise ImbalError("The table is empty, so there is nothing to compare. Check the input and its filters.")
+    names, new, old = fitted.feature_names, shares(counts), shares(profile.counts)
+    table = pd.DataFrame(
+        {
+            "column": [*(names[index] for index in profile.features), "score"],
+            "psi": profile.stability(counts),
+            "missing": new[:, MISSING],
+            "missingInTraining": old[:, MISSING],
+            "unseen": new[:, UNSEEN],
+            "unseenInTraining": old[:, UNSEEN],
+        }
+    )
+    if old[-1, MISSING] == 1:  # A Spark ML learner's scores are not profiled.
+        table.iloc[-1, 1:] = np.nan
+    return table
+
+
+def _stages(model: Transformer) -> tuple[PipelineModel, ClassifierModel]:
+    """The stages before the classifier, and the classifier."""
+    stages = model.stages if isinstance(model, PipelineModel) else [model]
+    for index, stage in enumerate(stages):
+        if isinstance(stage, ClassifierModel):
+            return PipelineModel(stages[:index]), stage
+    raise ImbalError(
+        f"drift needs a fitted spark_imbal classifier, alone or in a PipelineModel, but got {type(model).__name__}"
+        " without one. Pass what fit returned."
+    )
+
+
+def _counts(fitted: FittedClassifier, profile: Profile, df: DataFrame) -> np.ndarray:
+    require_columns(df, fitted.encoder.columns, "the model's features")
+    if df.isStreaming:
+        raise ImbalError("drift cannot count a stream. Call it on each batch, inside foreachBatch.")
+    inputs = encoder_inputs(df, fitted.encoder, fitted.encoder.columns)
+    sent, read = packed(df.select(*[value.alias(f"input{index}") for index, value in enumerate(inputs)]))
+
+    def count(batches: Batches) -> Iterator[pa.RecordBatch]:
+        observe, counts = fitted.observer(profile.features), np.zeros(profile.counts.shape, dtype=np.int64)
+        for rows in read(batches):
+            counts += histograms(profile.edges, observe(list(map(arrays.whole, rows.columns))))
+        yield pa.record_batch([np.flatnonzero(counts), counts[counts > 0]], names=["bin", "rows"])
+
+    counts = np.zeros(profile.counts.shape, dtype=np.int64)
+    for place, rows in sent.mapInArrow(count, "bin long, rows long").groupBy("bin").sum("rows").collect():
+        counts.flat[place] = rows
+    return counts

@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from spark_imbal.kernels.blocks import add_all, join, take
+from spark_imbal.kernels.features import choice
+from spark_imbal.kernels.features.derived import DerivedEncoder, Difference
+from spark_imbal.kernels.features.rates import FOLDS, RateSums, tallies
+from spark_imbal.kernels.metrics.drift import Profile, histograms
+from spark_imbal.kernels.random.hashing import mix
+from spark_imbal.kernels.trees.case_control import Chances, wanted_rows
+from spark_imbal.kernels.trees.early_stopping import Boosting, default_settings, pooled
+from spark_imbal.kernels.trees.margins import Problem, loaded, margins_of
+from spark_imbal.kernels.trees.rare_event import Draw, Features, Folds
+
+
+def block_of(x, labels):
+    keys = mix(np.arange(len(labels)), 0)
+    block = {"x": np.float32(x), "label": labels, "key": keys, "weight": np.ones(len(labels)), "fold": Folds().of(keys)}
+    return block | {"rate_keys": np.empty((len(labels), 0), dtype=np.int64)}
+
+
+@given(st.integers(0, 99), st.booleans())
+def test_a_rows_rate_is_that_of_its_value_in_the_folds_that_it_sees(seed, by_time):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"key": rng.integers(-6, 6, 80), "fold": rng.integers(FOLDS, size=80)})
+    rows = rows.assign(label=np.arange(80) % 4 // 3, weight=rng.integers(1, 4, 80) / 2)
+    tallied = join([tallies(*(part[name].to_numpy() for name in rows)) for part in (rows[:30], rows[30:])])
+    sums = add_all(RateSums.of(take(tallied, tallied["key"] % 2 == half), 2, 99) for half in range(2))
+    sees = Folds(np.zeros(4) if by_time else None).sees
+    rate = np.average(rows.label, weights=rows.weight)
+    for row, features in zip(rows[:10].itertuples(), sums.features_of(rows.key.to_numpy(), sees[rows.fold])):
+        others = rows[rows.fold < row.fold if by_time else rows.fold != row.fold]
+        same = others[others.key == row.key]
+        lift = (same.weight @ same.label + 1) / (same.weight.sum() * rate + 1)
+        assert features == pytest.approx([lift, same.weight.sum() / (others.weight.sum() or 1)], rel=1e-5)
+    assert sums.table().features_of(np.array([77])).tolist() == [[1, 0]]
+
+
+def test_only_the_commonest_values_are_kept():
+    keys = np.repeat([5, -3, 9], [1, 4, 2])
+    sums = RateSums.of(tallies(keys, np.zeros(7, int), np.arange(7) % 2, np.ones(7)), 2, most_keys=2)
+    assert (sums.keys.tolist(), sums.rows.tolist(), sums.totals.sum()) == ([-3, 9], [4, 2], 7)
+
+
+def test_the_largest_classes_give_way_to_the_room():
+    sizes = np.array([10**9, 10**4, 10**6])
+    assert wanted_rows(sizes, None, 10**9).tolist() == [5_050_000, 10**4, 10**6]
+    assert wanted_rows(sizes, 0, 210_000) == pytest.approx([10**5, 10**4, 10**5])
+    assert wanted_rows(np.array([5000, 50]), None, 10**6).tolist() == [5000, 50]
+
+
+@pytest.mark.parametrize("shares", [[0.04, 1], [0.04, 0.5], [0.04, 1, 0.5]])
+def test_the_offset_undoes_the_draw(shares):
+    rng, classes = np.random.default_rng(0), len(shares)
+    x = rng.integers(0, 4, (200_000, 1))
+    truth = softmax(np.array([[0, -6, -3], [0, -5, -4], [0, -3.5, -3], [0, -2, -5]])[:, :classes], axis=1)
+    labels = (rng.random((len(x), 1)) > truth[x[:, 0]].cumsum(axis=1)).sum(axis=1)
+    block, problem, sizes = block_of(x, labels), Problem(classes, [], 0), np.bincount(labels)
+    chances = Chances.fit(take(block, np.arange(40_000)), np.array(shares), problem)
+    draw = Draw(Features(DerivedEncoder(["x"], 1), Folds()), chances, np.ones(classes), np.log(sizes / len(x)), 3)
+    subsets, boosting = dict(draw.subsets(block)), Boosting(problem, default_settings(sizes), False, 10_000)
+    assert np.bincount(subsets[0]["label"]) == pytest.approx(sizes * shares, rel=0.1)
+    common = np.bincount(subsets[0]["x"][subsets[0]["label"] == 0, 0].astype(int))
+    assert common[3] > 2 * common[1] and set(subsets[0]["key"]) != set(subsets[1]["key"])
+
+    model = pooled([draw.boosted(subset, member, boosting) for member, subset in subsets.items()], classes)
+    margins = np.mean([margins_of(loaded(each.model), np.float32([[0], [1], [2], [3]])) for each in model.members], 0)
+    assert softmax(draw.log_shares + model.shifts + model.slope * margins, axis=1) == pytest.approx(truth, rel=0.25)
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_pair_or_a_difference_is_chosen_only_where_it_matters(planted):
+    rng = np.random.default_rng(0)
+    codes, base = rng.integers(0, 12, (8000, 3)), rng.normal(size=8000)
+    gap = 0.1 * rng.normal(size=8000)
+    odds = planted * (2 * rng.normal(size=(12, 12))[codes[:, 0], codes[:, 2]] + 10 * gap) - 1
+    block = block_of(np.column_stack([codes, base + gap, base]), (rng.random(8000) < expit(odds)) * 1)
+    residuals = choice.Residuals(np.zeros((8000, 2)), block)
+    differences = choice.useful_differences(block["x"], list(range(5)), residuals)
+    assert [each[:2] for each in differences] == [(3, 4)] * planted
+    assert choice.useful_pairs(block["x"], list(range(5)), residuals, Folds().sees) == [(0, 2)] * planted
+
+
+def test_missing_and_unseen_words_differ_and_a_time_gives_its_weekday_and_hour():
+    friday_at_nine = pd.Timestamp("2024-03-15 09:59").timestamp()
+    encoder = DerivedEncoder(["shop", "at"], 2, vocabularies={0: ["b", "a"]}, times=[1])
+    rows = encoder.matrix([pa.array(["a", None, "z"]), pa.array([friday_at_nine, -1.0, None])])
+    np.testing.assert_array_equal(rows[:, [0, 2, 3]], [[1, 4, 9], [2, 2, 23], [3, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "values", [np.arange(9) * 1e300, np.arange(9) * 1e-200, 20240310 + np.arange(9.0), 1.7e9 + np.arange(9)]
+)
+def test_single_precision_tells_values_of_any_unit_apart(values):
+    encoder = choice.with_vocabularies_and_scales(DerivedEncoder(["x"], 1), [pa.array(values)])
+    assert (np.diff(encoder.matrix([pa.array(values)])[:, 0]) > 1e-3).all()
+
+
+def test_a_derived_column_belongs_to_the_features_that_it_is_made_from():
+    table = RateSums.of(tallies(np.arange(2), np.arange(2), np.arange(2), np.ones(2)), 2, 9).table()
+    made = {"differences": [Difference(0, 1, 1.0)], "rated_pairs": [(0, 4)], "rates": [table]}
+    owners = DerivedEncoder(["a", "b", "at"], 3, times=[2], **made).owners().toarray()
+    assert owners[3:].tolist() == [[0, 0, 1], [0, 0, 1], [0.5, 0.5, 0], [0.5, 0, 0.5], [0.5, 0, 0.5]]
+
+
+def test_the_key_of_a_word_never_changes_because_saved_models_hold_it():
+    encoder = DerivedEncoder(["shop"], 1, vocabularies={0: []}, rated_words=[0])
+    assert encoder.keys([pa.array(["m17", None])], np.zeros((2, 1))).tolist() == [[2893337905504177005], [0]]
+
+
+def test_the_stability_index_by_hand():
+    old, new = (np.repeat([0.0, 1, np.nan], rows)[:, None] for rows in ([50, 40, 10], [20, 40, 40]))
+    for is_category in (True, False):
+        profile = Profile.of(np.arange(1), old, np.array([is_category]))
+        assert profile.stability(histograms(profile.edges, new)) == pytest.approx(0.3 * np.log(2.5) + 0.3 * np.log(4))
