@@ -4,9 +4,19 @@ import sys
 import pytest
 from hypothesis import settings
 from pyspark.sql import SparkSession
+from tiny import IS_TINY, TINY_LIMITS
+
+from spark_imbal.core.limits import LIMITS
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def limits():
+    """TEST_TINY_LIMITS=1 sends small tables down the paths of large ones."""
+    with LIMITS.changed(**TINY_LIMITS if IS_TINY else {}):
+        yield
 
 
 @pytest.fixture(scope="session")

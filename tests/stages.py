@@ -1,12 +1,15 @@
 """Every stage, set up for one small table of mixed columns."""
 
 import numpy as np
+from own_samplers import CrowdedSMOTE, Outvoted
 from pyspark.sql import types as T
 from tables import blobs
+from tiny import IS_TINY
 
 import spark_imbal as si
 
 FEATURES = {"inputCols": ["x0", "x1", "count", "city"]}
+SEARCH = FEATURES | ({"cellSize": 10} if IS_TINY else {})
 COSTS = si.Costs(falsePositive=2, falseNegative="amount")
 SCHEMA = T.StructType(
     [
@@ -44,15 +47,16 @@ def mixed_rows():
 SAMPLERS = [
     si.RandomUnderSampler(ratio=0.5),
     si.RandomOverSampler(counts={"fraud": 75}),
-    si.SMOTE(**FEATURES),
-    si.BorderlineSMOTE(**FEATURES, variant=2),
-    si.ADASYN(**FEATURES),
-    si.TomekLinks(**FEATURES),
-    si.EditedNearestNeighbours(**FEATURES),
-    si.NearMiss(**FEATURES),
-    si.SMOTEENN(**FEATURES),
-    si.SMOTETomek(**FEATURES),
+    si.SMOTE(**SEARCH),
+    si.BorderlineSMOTE(**SEARCH, variant=2),
+    si.ADASYN(**SEARCH),
+    si.TomekLinks(**SEARCH),
+    si.EditedNearestNeighbours(**SEARCH),
+    si.NearMiss(**SEARCH),
+    si.SMOTEENN(**SEARCH),
+    si.SMOTETomek(**SEARCH),
 ]
+OWN_SAMPLERS = [CrowdedSMOTE(power=2, **SEARCH), Outvoted(**SEARCH)]
 CLASSIFIERS = [
     si.EasyEnsembleClassifier(**FEATURES, numEstimators=2, learnerParams={"n_estimators": 5}),
     si.BalanceCascadeClassifier(**FEATURES, numEstimators=3, learner="adaboost", learnerParams={"n_estimators": 2}),

@@ -1,17 +1,18 @@
-"""The promises that every stage keeps. It also runs on Spark Connect and on PySpark 3.5."""
+"""The promises that every stage keeps. It also runs on Spark Connect, on PySpark 3.5 and with tiny limits."""
 
 import pytest
 from pyspark.ml import Estimator, Transformer
 from pyspark.ml.param import Params
 from pyspark.sql import functions as F
 from pyspark.sql.utils import is_remote
-from stages import CLASSIFIERS, COSTS, SAMPLERS, SCHEMA, STAGES, mixed_rows
+from stages import CLASSIFIERS, COSTS, OWN_SAMPLERS, SAMPLERS, SCHEMA, STAGES, mixed_rows
 from tables import rows
 
 import spark_imbal as si
 from spark_imbal.engine.naming import ENGINE_NAMES
 
 EVALUATOR = si.ImbalancedEvaluator(scoreCol="risk")
+EVERY_STAGE = STAGES | {type(stage).__name__: stage for stage in OWN_SAMPLERS}
 CONFIGURED = [stage for stage in [*STAGES.values(), EVALUATOR] if not isinstance(stage, si.Pipeline)]
 
 
@@ -37,9 +38,9 @@ def test_every_public_stage_is_covered():
     assert stages == {*STAGES, *models, "ImbalancedEvaluator", "Synthesiser", "Cleaner"}
 
 
-@pytest.mark.parametrize("name", STAGES)
+@pytest.mark.parametrize("name", EVERY_STAGE)
 def test_contract(spark, table, tmp_path, name):
-    stage = STAGES[name]
+    stage = EVERY_STAGE[name]
     spark.catalog.clearCache()
     before = session_state(spark)
     model = fitted(stage, table)
@@ -50,7 +51,7 @@ def test_contract(spark, table, tmp_path, name):
     written = ["risk"] * (name == "Calibrator")
     kept = [field for field in output.schema.fields[: len(SCHEMA)] if field.name not in written]
     assert kept == [field for field in SCHEMA if field.name not in written]
-    if stage in SAMPLERS:
+    if stage in SAMPLERS + OWN_SAMPLERS:
         assert output.columns == table.columns and expected != rows(table)
     else:
         assert rows(output.select(table.columns).drop(*written)) == rows(table.drop(*written))
@@ -67,7 +68,7 @@ def test_contract(spark, table, tmp_path, name):
     assert rows(again.transform(shuffled)) == expected
 
 
-@pytest.mark.parametrize("stage", CONFIGURED, ids=lambda stage: type(stage).__name__)
+@pytest.mark.parametrize("stage", [*CONFIGURED, OWN_SAMPLERS[1]], ids=lambda stage: type(stage).__name__)
 def test_params_follow_spark_ml(stage):
     name = "labelCol" if stage.hasParam("labelCol") else "scoreCol"
     copied = stage.copy({stage.getParam(name): "other"})

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from own_samplers import CrowdedSMOTE
 from pyspark.sql import functions as F
 from tables import blobs, names, rows, stored
 
@@ -42,6 +43,7 @@ def shuffles(df):
         (si.SMOTE(**FEATURES), 3, 2, 1),
         (si.BorderlineSMOTE(**FEATURES), 4, 2, 1),
         (si.EditedNearestNeighbours(**FEATURES), 4, 1, 0),
+        (CrowdedSMOTE(**FEATURES), 4, 2, 1),
     ],
 )
 def test_samplers(watched, sampler, eager_scans, lazy_scans, lazy_shuffles):

@@ -15,7 +15,8 @@ from spark_imbal.core.errors import log
 from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.persistence import Stage
-from spark_imbal.core.schema import FeatureColumns, column, feature_columns, require_columns, require_free
+from spark_imbal.core.schema import FeatureColumns, column, require_columns, require_free
+from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
 from spark_imbal.engine.keys import keyed
 from spark_imbal.engine.table import Table
@@ -46,21 +47,19 @@ class Classifier(Stage, Estimator):
         return list(dict.fromkeys(filter(None, [self.getWeightCol(), *(costs._columns() if costs else ())])))
 
     def _table(self, dataset: DataFrame, *carried: str | None) -> tuple[Table, FeatureColumns]:
-        label, key = self.getLabelCol(), self.getIdCol()
-        require_columns(dataset, [label], "labelCol")
-        require_columns(dataset, [key], "idCol")
-        given = self.getInputCols(), self.getFeaturesCol(), self.getCategoricalCols()
-        features = feature_columns(dataset, *given, label, key)
+        schema = TableSchema.for_stage(dataset, self)
+        features = schema.features
+        assert features is not None
         require_free(dataset, {setting: self._get(setting) for setting in OUTPUTS})
         require_columns(dataset, self._amounts(), "weights or costs")
         # Only the columns in use, so that the others cannot change a row's key and with it the model.
-        used = dict.fromkeys(filter(None, [label, key, *features.order, *self._amounts(), *carried]))
+        used = dict.fromkeys(filter(None, [schema.label, schema.id, *features.order, *self._amounts(), *carried]))
         invalid = "error" if self.getHandleInvalid() == "error" else "skip"
-        return Table(dataset.select(*map(column, used)), label, invalid=invalid, features=features), features
+        return Table(dataset.select(*map(column, used)), schema, invalid=invalid), features
 
     def _train(self, table: Table, features: FeatureColumns, positive: Label | None) -> FittedClassifier:
         require_amounts(table.originals(), self._amounts(), "weights or costs")
-        with keyed(table, self.getSeed(), "train", self.getIdCol()) as rows:
+        with keyed(table, self.getSeed(), "train") as rows:
             training = Training(rows, fit_encoder(table, features), positive, self.getWeightCol(), self._amounts())
             members, profile_inputs = self._learn(training), training.profile_inputs()
         gains = sum(normalised(np.asarray(member.importances)) for member in members)

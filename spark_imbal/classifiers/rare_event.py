@@ -138,7 +138,7 @@ class RareEventClassifier(Classifier):
         encoder = DerivedEncoder(**vars(encoder_of_schema(table, features)), zone=zone)
         settings, directions = self._booster_settings(table, encoder, dict(features.slot_names))
         weights = self._class_weights(table)
-        with keyed(table, self.getSeed(), "train", self.getIdCol()) as rows:
+        with keyed(table, self.getSeed(), "train") as rows:
             training = Training(rows, encoder, positive, None, [], self._carried(table, weights.sum() / table.rows))
             problem = Problem(classes, list(encoder.vocabularies), rows.salt)
             sample = _thinned(training.sample_rows())

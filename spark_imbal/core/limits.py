@@ -21,6 +21,8 @@ class Limits:
     generated_rows: int = 10**11
     exact_search_values: int = 2**26
     """Reference rows times features that an exact search holds in one task."""
+    distinct_weights: int = 1_000_000
+    """Distinct weights of a synthesiser's parents, counted in each cohort."""
     member_values: int = 250_000_000
     """Rows times features in the subset of one member, which one task holds."""
     histogram_features_times_classes: int = 40_000
@@ -37,6 +39,8 @@ class Limits:
     partitions: int = 20_000
     small_rows: int = 200_000
     """Up to here, a shuffle of every row costs less than the extra scan that avoids it."""
+    columns_hashed_whole: int = 8
+    """In a wider table that is not small, a few columns are tried as the rows' identity before all of them."""
     numbered_copies: int = 1_000_000
     """More copies of one row than this are counted and made again, not numbered in one task."""
     keys_in_task: int = 2_000_000
@@ -70,8 +74,16 @@ class Limits:
     new_values_in_task: int = 2**23
     streamed_neighbours: int = 2**18
     """Queries times k up to which a search is streamed. Each of its tasks returns that many."""
+    streamed_ratio: int = 4
+    """A search is streamed only with at least this many references for each query."""
     fewest_streams: int = 16
     streamed_cells: int = 256
+    cells: int = 4096
+    """The most cells that rows are divided into at once."""
+    nesting_factor: int = 4
+    """A cell with more than this many times ``cellSize`` queries, and its square in references, is divided again."""
+    pairs_for_copy: int = 500
+    """Pairs for each reference that repay sending the references to one more task."""
 
     # Training and evaluation.
     cascade_values_in_task: int = 2**25

@@ -17,6 +17,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.utils import is_remote
 
+from spark_imbal.core import subclasses
 from spark_imbal.core.archive import Archive
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
@@ -34,6 +35,10 @@ _CHUNK_BYTES = 2**22
 class Saveable(MLReadable, MLWritable):  # type: ignore[type-arg]
     _model_type: ClassVar[Any] = None
     """The fitted model's class. A model is saved under its estimator's name, and loads through either class."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        subclasses.register(cls)
 
     def _public_name(self) -> str:
         public = importlib.import_module(_PACKAGE)
@@ -107,6 +112,10 @@ class _Writer(MLWriter):
             "defaultParamMap": {param.name: archive.pack(value) for param, value in stage._defaultParamMap.items()},
             "state": archive.pack(stage._state()),
         }
+        if not subclasses.is_ours(type(stage)):
+            # Beside "class", which Spark's own loaders import, and which therefore stays one of ours.
+            base = None if stage._state() else _named_class(_PACKAGE, stage._public_name(), path)
+            metadata["subclass"] = archive.pack(subclasses.described(stage, base))
         data = archive.to_bytes() if archive.arrays else b""
         metadata["dataSha256"] = hashlib.sha256(data).hexdigest() if data else None
         if self.shouldOverwrite and is_remote():
@@ -134,19 +143,20 @@ class _Reader(MLReader):  # type: ignore[type-arg]
     def load(self, path: str) -> Any:
         spark = self.sparkSession
         trusted = self.trusted or str(spark.conf.get(TRUST_SETTING, "false")).lower() == "true"
-        stage = _load(spark, str(path), trusted)
+        stage = _load(spark, str(path), trusted, self.expected)
         fitted = getattr(self.expected, "_model_type", None) or self.expected
         if not isinstance(stage, (self.expected, fitted)):
-            held = stage._public_name() if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
+            held = type(stage).__name__ if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
+            held = stage._public_name() if isinstance(stage, FittedStage) else held
             raise ImbalError(f"{path} holds a {held}, not a {self.expected.__name__}. Use that class's load.")
         return stage
 
 
-def _load(spark: SparkSession, path: str, trusted: bool) -> Any:
+def _load(spark: SparkSession, path: str, trusted: bool, expected: type = object) -> Any:
     try:
         metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
         if metadata["class"].startswith(f"{_PACKAGE}."):
-            return _load_ours(spark, path, metadata, trusted)
+            return _load_ours(spark, path, metadata, trusted, expected)
         return _load_sparks(spark, path, metadata, trusted)
     except ImbalError:
         raise
@@ -158,7 +168,7 @@ def _load(spark: SparkSession, path: str, trusted: bool) -> Any:
         ) from error
 
 
-def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted: bool) -> Any:
+def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted: bool, expected: type) -> Any:
     if metadata["formatVersion"] > FORMAT_VERSION:
         raise ImbalError(
             f"{path} was saved in format version {metadata['formatVersion']}, which is newer than this release reads"
@@ -172,10 +182,12 @@ def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted
         if hashlib.sha256(data).hexdigest() != metadata["dataSha256"]:
             raise ValueError("the data does not match its checksum")
     unpack = unpacker(data, lambda index: _load(spark, f"{path}/stages/{int(index)}", trusted), trusted)
-    if metadata["state"] is None:
-        stage = cls()
-    else:
-        stage = cls._model_type(name, cls._model_type._state_type.from_saved(unpack(metadata["state"])))
+    cls, attributes = cls if metadata["state"] is None else cls._model_type, {}
+    if "subclass" in metadata:
+        module, qualified_name, attributes = unpack(metadata["subclass"])
+        cls = subclasses.defined(module, qualified_name, cls, expected, path)
+    stage = cls() if metadata["state"] is None else cls(name, cls._state_type.from_saved(unpack(metadata["state"])))
+    vars(stage).update(attributes)
     stage._resetUid(metadata["uid"])
     stage._setDefault(**{key: unpack(value) for key, value in metadata["defaultParamMap"].items()})
     return stage._set(**{key: unpack(value) for key, value in metadata["paramMap"].items()})

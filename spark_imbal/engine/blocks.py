@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
@@ -136,7 +136,7 @@ class RowStats:
     """A few numbers for each of some rows, with the rows' ``cohort`` and ``key``."""
 
     blocks: Blocks
-    source: DataFrame
+    spark: SparkSession
 
     def to_frame(self, *names: str, select: Callable[[Block], Block] = dict) -> DataFrame:
         """What ``select`` takes, as columns of longs to join on.
@@ -149,17 +149,17 @@ class RowStats:
             chosen = select(block)
             return [pa.record_batch([pa.array(chosen[name], pa.int64()) for name in names], names=list(names))]
 
-        if self.blocks.total(lambda block: len(columns(block)[0])) > LIMITS.driver_rows:
-            return self.source.mapInArrow(lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
-        table = pa.Table.from_batches(self.blocks.total(columns))
-        return local_frame(self.source.sparkSession, table, schema).hint("broadcast")
+        blocks = self.blocks
+        if isinstance(blocks, SparkBlocks) and blocks.total(lambda block: len(columns(block)[0])) > LIMITS.driver_rows:
+            return blocks.frame.mapInArrow(lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
+        return local_frame(self.spark, pa.Table.from_batches(blocks.total(columns)), schema).hint("broadcast")
 
 
 @contextmanager
-def held_stats(notes: DataFrame, most_rows: int) -> Iterator[RowStats]:
+def held_stats(notes: DataFrame, most_rows: int, partitions: int) -> Iterator[RowStats]:
     """Compute a frame of blocks once."""
     if most_rows <= LIMITS.driver_rows:
-        yield RowStats(LocalBlocks([join(collect_blobs(notes))]), notes)
+        yield RowStats(LocalBlocks([join(collect_blobs(notes))]), notes.sparkSession)
     else:
-        with SparkBlocks(notes) as blocks:
-            yield RowStats(blocks, notes)
+        with SparkBlocks(notes, partitions=partitions) as blocks:
+            yield RowStats(blocks, notes.sparkSession)

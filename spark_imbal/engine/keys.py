@@ -90,8 +90,9 @@ def _identities(table: Table, id_name: str | None) -> list[list[str]]:
     require_columns(table.source, [id_name], "idCol")
     fields = [field for field in table.frame.schema.fields[:-1] if _is_hashable(field.dataType)]
     varied = [field.name for field in fields if isinstance(field.dataType, _VARIED)][:3]
+    id_name = id_name or table.schema.id
     choices = [table.inner([id_name])] if id_name else []
-    if table.rows > LIMITS.small_rows and varied and len(fields) > 8:
+    if table.rows > LIMITS.small_rows and varied and len(fields) > LIMITS.columns_hashed_whole:
         choices.append(varied)
     return [*choices, [field.name for field in fields]]
 
@@ -106,9 +107,11 @@ def _is_hashable(kind: T.DataType) -> bool:
 
 @contextmanager
 def _key_counts(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
+    sizes = LIMITS.numbered_copies, LIMITS.keys_in_task
+
     def numbered(block: Block) -> Iterator[Block]:
         counted = _counted(block)
-        return _numbered_in_parts(counted | {"cohort": (counted["key"] & mask).astype(np.int32)})
+        return _numbered_in_parts(counted | {"cohort": (counted["key"] & mask).astype(np.int32)}, *sizes)
 
     if rows <= LIMITS.driver_rows:
         yield LocalBlocks(numbered(as_block(collect(hashes))))
@@ -136,23 +139,23 @@ def _counted(block: Block) -> Block:
     return {"key": ordered[starts], "copies": copies}
 
 
-def _numbered(counted: Block, first: int) -> Block:
+def _numbered(counted: Block, first: int, most_copies: int) -> Block:
     """One entry for each copy, from number ``first`` on. Copy 0 keeps the hash as its key, and the count."""
-    owner, copy = spread(np.minimum(counted["copies"] - first, LIMITS.numbered_copies))
+    owner, copy = spread(np.minimum(counted["copies"] - first, most_copies))
     rows, copy = take(counted, owner), copy + first
     return rows | {"key": np.where(copy, mix(rows["key"], copy), rows["key"]), "copies": rows["copies"] * (copy == 0)}
 
 
-def _numbered_in_parts(counted: Block) -> Iterator[Block]:
+def _numbered_in_parts(counted: Block, most_copies: int, keys_in_block: int) -> Iterator[Block]:
     """``_numbered``, in blocks of bounded size however many copies a row has."""
     if counted["copies"].max() == 1:
         yield counted
         return
-    for first in range(0, counted["copies"].max(), LIMITS.numbered_copies):
+    for first in range(0, counted["copies"].max(), most_copies):
         left = take(counted, counted["copies"] > first) if first else counted
-        ends = np.cumsum(np.minimum(left["copies"] - first, LIMITS.numbered_copies))
-        for _, members in by_value((ends - 1) // LIMITS.keys_in_task):
-            yield _numbered(take(left, members), first)
+        ends = np.cumsum(np.minimum(left["copies"] - first, most_copies))
+        for _, members in by_value((ends - 1) // keys_in_block):
+            yield _numbered(take(left, members), first, most_copies)
 
 
 def _told_apart(hashed: DataFrame, rows: int, key_counts: Blocks, repeated: int, most: int) -> DataFrame:

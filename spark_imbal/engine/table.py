@@ -10,10 +10,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import label_value
 from spark_imbal.core.labels import checked_counts
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import FeatureColumns, column, is_plain_type, require_columns, vector_parts
+from spark_imbal.core.schema import FeatureColumns, column, vector_parts
+from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.frames import literal, local_frame
 from spark_imbal.engine.naming import PREFIX, inner_names, picked, renamed
 from spark_imbal.kernels.neighbours.space import Features
@@ -29,17 +29,17 @@ class Table:
     def __init__(
         self,
         df: DataFrame,
-        label: str,
+        schema: TableSchema | str,
         strata: Sequence[str] = (),
         invalid: str = "error",
-        features: FeatureColumns | None = None,
         least_classes: int = 2,
     ) -> None:
-        self.source, self.label, self.keeps_invalid = df, label, invalid == "keep"
-        self.labels = label_value(df, label)
+        self.schema = TableSchema.checked(df, schema, strata=strata) if isinstance(schema, str) else schema
+        label, strata, features = self.schema.label, self.schema.strata, self.schema.features
+        self.source, self.label, self.labels, self.keeps_invalid = df, label, self.schema.labels, invalid == "keep"
         self.columns = inner_names(df.columns)
         self.names = dict(zip(df.columns, self.columns))
-        identity = [part for name in _checked_strata(df, strata) for part in (column(name).isNull(), column(name))]
+        identity = [part for name in strata for part in (column(name).isNull(), column(name))]
         stratum = F.xxhash64(F.lit(0), *identity)
         vector = features.vector if features else None
         counted = (
@@ -125,14 +125,6 @@ class Table:
         """Labelled rows under the user's names again, with the unlabelled ones if they are kept."""
         rows = renamed(picked(frame, self.columns), self.source.columns)
         return rows.union(self.source.where(self.labels.isNull())) if self.invalid_rows and self.keeps_invalid else rows
-
-
-def _checked_strata(df: DataFrame, strata: Sequence[str]) -> Sequence[str]:
-    require_columns(df, strata, "strataCols")
-    for name in strata:
-        if not is_plain_type(df.schema[name].dataType):
-            raise ImbalError(f"Column {name!r} is {df.schema[name].dataType.simpleString()}, so it cannot form strata.")
-    return strata
 
 
 def _vector_facts(df: DataFrame, name: str) -> list[Column]:

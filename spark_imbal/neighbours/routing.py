@@ -42,6 +42,12 @@ class NeighbourGraph:
         """Which neighbours belong to another class than the query."""
         return (self.classes[self.neighbours] != self.classes[self.queries, None]) & (self.neighbours >= 0)
 
+    @property
+    def surroundings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What a sampler's hook sees. A missing neighbour has the query's own class, so that it is no rival."""
+        own = self.classes[self.queries]
+        return own, np.where(self.neighbours >= 0, self.classes[self.neighbours], own[:, None]), self.distances
+
     def stats(self, where: np.ndarray | slice = slice(None), **values: np.ndarray) -> Block:
         block = {"cohort": self.cohorts[self.queries], "key": self.keys[self.queries], **values}
         return {name: column[where] for name, column in block.items()}
@@ -52,7 +58,8 @@ class Plan:
     join: NeighbourJoin
     region: cells.Region
     penalty_class: int
-    cell_size: int | None
+    cell_sizes: cells.CellSizes | None
+    """None for an exact search."""
     work: float
 
 
@@ -98,9 +105,9 @@ class Router:
             return None
         points = self._points(table, plan)
         sides = points[queries], keys[queries], points[references], keys[references]
-        if self.farthest or plan.cell_size is None:
+        if self.farthest or plan.cell_sizes is None:
             indices, squares = nearest_others(*sides, self.k, self.farthest)
         else:
-            indices, squares = cells.search_cell(*sides, self.k, plan.cell_size)
+            indices, squares = cells.search_cell(*sides, self.k, plan.cell_sizes)
         neighbours = np.append(references, -1)[indices]
         return NeighbourGraph(table, keys, cohorts, self.class_of[cohorts], queries, neighbours, np.sqrt(squares))

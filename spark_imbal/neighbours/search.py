@@ -25,6 +25,7 @@ from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin, Plan, 
 class Search:
     def __init__(self, rows: Keyed, standardise: bool, mode: str, cell_size: int) -> None:
         self.rows, self.table, self.mode, self.cell_size = rows, rows.table, mode, cell_size
+        self._cell_sizes = cells.CellSizes(cell_size, LIMITS.cells, LIMITS.nesting_factor)
         self._sample, self._weights = rows.sample(self.table.features.columns)
         self._width = max(self.table.features.stored, 8)
         self._sample_cohorts = self._sample["cohort"].to_numpy()
@@ -53,9 +54,10 @@ class Search:
         """Search, and keep the few numbers that ``note`` takes from each answer."""
         narrow = picked(frame or self.rows.frame, self.table.features.columns, "cohort", "key")
         if frame is None and not farthest and self._has_few_queries(joins, k):
-            return nullcontext(RowStats(LocalBlocks([note(self._streamed(narrow, joins[0], k))]), narrow))
-        notes = self.run(narrow, joins, k, lambda graph: [blob(note(graph))], BLOB, farthest)
-        return held_stats(notes, notes_per_row * sum(int(self.table.sizes[join.query_cohorts].sum()) for join in joins))
+            return nullcontext(RowStats(LocalBlocks([note(self._streamed(narrow, joins[0], k))]), narrow.sparkSession))
+        notes, partitions = self.run(narrow, joins, k, lambda graph: [blob(note(graph))], BLOB, farthest)
+        queries = sum(int(self.table.sizes[join.query_cohorts].sum()) for join in joins)
+        return held_stats(notes, notes_per_row * queries, partitions)
 
     def _has_few_queries(self, joins: list[NeighbourJoin], k: int) -> bool:
         """Whether they are far fewer than the references, and the sample on the driver already holds them all."""
@@ -63,7 +65,7 @@ class Search:
             return False
         queries, references = self._sizes(joins[0])
         in_sample = np.isin(self._sample_cohorts, joins[0].query_cohorts).sum()
-        return in_sample == queries and queries * k <= LIMITS.streamed_neighbours and 4 * queries <= references
+        return in_sample == queries <= min(LIMITS.streamed_neighbours / k, references / LIMITS.streamed_ratio)
 
     def _streamed(self, frame: DataFrame, join: NeighbourJoin, k: int) -> NeighbourGraph:
         """Every partition answers every query, so the table is not shuffled."""
@@ -111,11 +113,11 @@ class Search:
         work: Callable[[NeighbourGraph], Iterable[pa.RecordBatch]],
         schema: T.StructType | str,
         farthest: bool = False,
-    ) -> DataFrame:
-        """``work`` on every answer. Where ``frame`` has a ``times`` column, rows with none do not ask."""
+    ) -> tuple[DataFrame, int]:
+        """``work`` on every answer, and its number of partitions. A row whose ``times`` is 0 does not ask."""
         plans = [self._plan(join, k, farthest) for join in joins]
         router = Router(self.space, self.table.class_of, plans, k, farthest)
-        approximate = sum(plan.cell_size is not None or plan.region.outermost is not None for plan in plans)
+        approximate = sum(plan.cell_sizes is not None or plan.region.outermost is not None for plan in plans)
         log.info("Searching for neighbours %s", "within cells" if approximate else "exactly")
         involved = {cohort for join in joins for cohort in (*join.query_cohorts, *join.reference_cohorts)}
         if len(involved) < len(self.table.sizes):
@@ -126,7 +128,7 @@ class Search:
             graph = router.answer(task, payloads)
             return work(graph) if graph else []
 
-        return exchange_rows(frame, router.send, partitions, receive, schema)
+        return exchange_rows(frame, router.send, partitions, receive, schema), partitions
 
     def _is_exact(self, join: NeighbourJoin, k: int) -> bool:
         queries, references = self._sizes(join)
@@ -149,15 +151,14 @@ class Search:
             join.yields * width / LIMITS.new_values_in_task,
         )
         # Every copy of a region holds all its references, so copies that only share queries must repay that.
-        copies = max(
-            queries * width / LIMITS.search_values_in_task, min(work, queries * searched / (500 * references) + 1)
-        )
+        repaid = queries * searched / (LIMITS.pairs_for_copy * references) + 1
+        copies = max(queries * width / LIMITS.search_values_in_task, min(work, repaid))
         copies = max(copies, join.yields * width / LIMITS.new_values_in_task)
         share = queries / partitions_for(copies)
         smallest = self._smallest_class(join)
         if exact:
             return Plan(join, cells.whole_region(queries, share), smallest, None, min(work, copies))
-        return Plan(join, self._cells(join, k, smallest, share, farthest), smallest, self.cell_size, work)
+        return Plan(join, self._cells(join, k, smallest, share, farthest), smallest, self._cell_sizes, work)
 
     def _cells(self, join: NeighbourJoin, k: int, penalty_class: int, share: float, farthest: bool) -> cells.Region:
         sides = [np.isin(self._sample_cohorts, cohorts) for cohorts in (join.query_cohorts, join.reference_cohorts)]
@@ -173,4 +174,4 @@ class Search:
         asks, answers = (self._weights[used] * side[used] for side in sides)
         if farthest:
             return cells.outermost_region(outline, keys, answers, max(self.cell_size, k), totals[0], share)
-        return cells.cell_region(outline, keys, asks, answers, k, self.cell_size, rows_in_task, share)
+        return cells.cell_region(outline, keys, asks, answers, k, self._cell_sizes, rows_in_task, share)

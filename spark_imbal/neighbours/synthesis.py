@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.schema import quoted
+from spark_imbal.engine.draws import allocated_value
 from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.kernels import arrays
@@ -22,14 +24,28 @@ from spark_imbal.neighbours.search import Search
 _RIVAL = f"{PREFIX}rival"
 
 
-def synthesise(search: Search, parents: DataFrame, added: np.ndarray, k: int, id_name: str | None) -> DataFrame:
-    """``times`` new rows from each row of ``parents``, which make ``added[c]`` for each cohort c.
+class Parents(NamedTuple):
+    frame: DataFrame
+    """The keyed rows, each with its number of children in ``times``."""
+    added: np.ndarray
+    """The children of each cohort."""
+
+
+def even_parents(search: Search, added: np.ndarray) -> Parents:
+    """Every row of a cohort is a parent equally often, give or take one."""
+    sizes = search.table.sizes
+    allocations = [([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)]
+    return Parents(search.rows.frame.selectExpr("*", f"{allocated_value(search.rows, allocations)} as times"), added)
+
+
+def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
+    """The parents' children.
 
     With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` comes
     from ``with_rivals``, the row of another class is one more partner, which is approached only half way.
     """
-    table = search.table
-    key = table.names[id_name] if id_name else None
+    table, added = search.table, parents.added
+    key = table.names[table.schema.id] if table.schema.id else None
     fields = [
         T.StructField(field.name, field.dataType, field.nullable or field.name == key)
         for field in table.frame.schema.fields[:-1]
@@ -39,17 +55,22 @@ def synthesise(search: Search, parents: DataFrame, added: np.ndarray, k: int, id
         T.StructField(end, field.dataType) for field in fields if field.name == key for end in ("parent", "neighbor")
     ]
     joins = [NeighbourJoin([cohort], [cohort], int(added[cohort])) for cohort in np.flatnonzero(added).tolist()]
-    return search.run(parents, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))
+    return search.run(parents.frame, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))[0]
 
 
-def with_rivals(search: Search, parents: DataFrame, id_name: str | None) -> DataFrame:
+def nearest_rival(graph: NeighbourGraph) -> np.ndarray:
+    """The key of each query's nearest neighbour of another class, where it has one."""
+    return graph.keys[graph.neighbours[np.arange(len(graph.queries)), graph.rivals.argmax(axis=1)]]
+
+
+def with_rivals(search: Search, parents: Parents) -> Parents:
     """Add the features and the id of the row whose key is in ``rival``."""
-    table = search.table
+    table, id_name = search.table, search.table.schema.id
     names = table.features.columns + table.inner([id_name] if id_name else [])
-    wanted = parents.where(F.col("rival").isNotNull()).selectExpr("rival as key")
+    wanted = parents.frame.where(F.col("rival").isNotNull()).selectExpr("rival as key")
     rivals = search.rows.frame.join(wanted, "key", "semi")
     packed = rivals.selectExpr("key as rival", f"struct({', '.join(map(quoted, names))}) as {_RIVAL}")
-    return parents.join(packed, "rival", "left")
+    return parents._replace(frame=parents.frame.join(packed, "rival", "left"))
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """ADASYN."""
 
 import numpy as np
-from pyspark.sql import DataFrame
 
-from spark_imbal.neighbours.search import Search
-from spark_imbal.sampling.shapes import SYNTHESIS, Synthesiser
+from spark_imbal.sampling.shapes import Synthesiser
 
 
 class ADASYN(Synthesiser):
     """SMOTE in which each parent's share grows with the rows of other classes among its k nearest.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original rows and the new ones.
 
     References
     ----------
@@ -16,12 +19,11 @@ class ADASYN(Synthesiser):
 
     Examples
     --------
-    >>> ADASYN(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "double(id * id) as x", "id >= 90 as label")
+    >>> sample = si.ADASYN(inputCols=["x"], idCol="id", originCol="origin").transform(df)
+    >>> sample.where("origin is not null").groupBy("origin.parent").count().orderBy("parent").collect()
+    [Row(parent=90, count=40), Row(parent=91, count=27), Row(parent=92, count=13)]
     """
 
-    settings = SYNTHESIS
-
-    def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
-        joins = search.against_all(np.flatnonzero(added))
-        with search.row_stats(joins, self.getK(), lambda graph: graph.stats(weight=graph.rivals.sum(axis=1))) as stats:
-            return self._weighted_parents(search, stats, added)
+    def weigh(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return (neighbour_classes != classes[:, None]).sum(axis=1)

@@ -7,8 +7,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.schema import column, feature_columns, require_columns, require_free
+from spark_imbal.core.schema import column, require_free
 from spark_imbal.core.settings import COUNTS, NAME, NAMES, ROWS, Setting, number
+from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.keys import Keyed, keyed
@@ -55,21 +56,15 @@ class Sampler(TrainOnly):
             final = table.shared_out(list(targets.values()))
             log.info("%s: %s becomes %s", type(self).__name__, table.counts, targets)
         self._check(table, final)
-        with keyed(table, self.getSeed(), "sample", self.getIdCol()) as rows:
+        with keyed(table, self.getSeed(), "sample") as rows:
             return self._resample(rows, final)
 
     def _table(self, df: DataFrame) -> Table:
-        label, key = self.getLabelCol(), self.getIdCol()
-        require_columns(df, [label], "labelCol")
-        require_columns(df, [key], "idCol")
+        schema = TableSchema.for_stage(df, self)
         require_free(df, {name: self._get(name) for name in ADDS_ROWS})
-        if self._get("originCol") and not key:
+        if self._get("originCol") and not schema.id:
             raise ImbalError("originCol holds the ids of each new row's parent and neighbour, so it needs idCol.")
-        features = None
-        if "inputCols" in self.settings:
-            given = self.getInputCols(), self.getFeaturesCol(), self.getCategoricalCols()
-            features = feature_columns(df, *given, label, key)
-        return Table(df, label, self.getStrataCols() or (), self.getHandleInvalid(), features)
+        return Table(df, schema, invalid=self.getHandleInvalid())
 
     def _unchanged(self, table: Table) -> DataFrame:
         key = self.getIdCol()

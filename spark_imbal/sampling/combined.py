@@ -6,7 +6,8 @@ from spark_imbal.core.settings import Setting
 from spark_imbal.engine.frames import cached
 from spark_imbal.sampling.base import Sampler
 from spark_imbal.sampling.enn import EditedNearestNeighbours
-from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, SYNTHESIS, Cleaner
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH
+from spark_imbal.sampling.shapes import SYNTHESIS, Cleaner
 from spark_imbal.sampling.smote import SMOTE
 from spark_imbal.sampling.tomek import TomekLinks
 
@@ -25,6 +26,11 @@ class _CleanedSMOTE(Sampler):
 class SMOTEENN(_CleanedSMOTE):
     """SMOTE, then edited nearest neighbours on every class. The target is met before the cleaning.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original and new rows that the cleaning leaves.
+
     References
     ----------
     Batista, Prati and Monard (2004), "A Study of the Behavior of Several Methods for Balancing Machine Learning
@@ -32,7 +38,10 @@ class SMOTEENN(_CleanedSMOTE):
 
     Examples
     --------
-    >>> SMOTEENN(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "if(id = 0, 95.5d, id) as x", "id >= 90 as label")
+    >>> sample = si.SMOTEENN(inputCols=["x"]).transform(df)
+    >>> sample.where("id = 0").count(), sample.where("label").count() > 80
+    (0, True)
     """
 
     settings = {**SYNTHESIS, "m": Setting(3, "Neighbours that must all share a row's class.", NEIGHBOURS)}
@@ -44,13 +53,21 @@ class SMOTEENN(_CleanedSMOTE):
 class SMOTETomek(_CleanedSMOTE):
     """SMOTE, then both rows of every Tomek link are removed. The target is met before the cleaning.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original and new rows that the cleaning leaves.
+
     References
     ----------
     Batista, Bazzan and Monard (2003), "Balancing Training Data for Automated Annotation of Keywords: a Case Study".
 
     Examples
     --------
-    >>> SMOTETomek(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "if(id = 90, 89.001d, id) as x", "id >= 90 as label")
+    >>> sample = si.SMOTETomek(inputCols=["x"]).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=89), Row(label=True, count=89)]
     """
 
     settings = SYNTHESIS

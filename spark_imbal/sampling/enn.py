@@ -1,14 +1,19 @@
 """Edited nearest neighbours."""
 
-from pyspark.sql import DataFrame
+import numpy as np
 
 from spark_imbal.core.settings import Setting
-from spark_imbal.neighbours.search import Search
-from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, Cleaner
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH
+from spark_imbal.sampling.shapes import Cleaner
 
 
 class EditedNearestNeighbours(Cleaner):
     """Remove rows that have another class among their k nearest. The smallest class stays.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that stay.
 
     References
     ----------
@@ -16,12 +21,13 @@ class EditedNearestNeighbours(Cleaner):
 
     Examples
     --------
-    >>> EditedNearestNeighbours(labelCol="status", inputCols=["amount", "rate"]).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "double(id) as x", "id >= 90 as label")
+    >>> sample = si.EditedNearestNeighbours(inputCols=["x"], k=4).transform(df)
+    >>> sorted(row.id for row in df.subtract(sample).collect())
+    [88, 89]
     """
 
     settings = {**SEARCH, "k": Setting(3, "Neighbours that must all share a row's class.", NEIGHBOURS)}
 
-    def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
-        joins = search.against_all(cohorts)
-        with search.row_stats(joins, self.getK(), lambda graph: graph.stats(graph.rivals.sum(axis=1) > 0)) as stats:
-            return stats.to_frame("key")
+    def reject(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return (neighbour_classes != classes[:, None]).any(axis=1)

@@ -15,7 +15,7 @@ from spark_imbal.kernels.random.boundaries import lowest, places
 from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.base import TARGETS
-from spark_imbal.sampling.shapes import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
 
 
 class NearMiss(NeighbourSampler):
@@ -25,13 +25,21 @@ class NearMiss(NeighbourSampler):
     shortlists the m nearest to each minority row and keeps those farthest from their k nearest; a short shortlist
     leaves the class below its target, with a warning.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that were kept, and the whole of every other class.
+
     References
     ----------
     Zhang and Mani (2003), "kNN Approach to Unbalanced Data Distributions".
 
     Examples
     --------
-    >>> NearMiss(labelCol="status", inputCols=["amount", "rate"], variant=3).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "double(id) as x", "id >= 90 as label")
+    >>> sample = si.NearMiss(inputCols=["x"], counts={False: 3}).transform(df)
+    >>> sorted(row.id for row in sample.where("not label").collect())
+    [87, 88, 89]
     """
 
     settings = {

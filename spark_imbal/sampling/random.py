@@ -14,9 +14,17 @@ from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
 class RandomUnderSampler(Sampler):
     """Keep a uniform draw of each large class, of exactly the target size.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that were drawn, and the whole of every other class.
+
     Examples
     --------
-    >>> RandomUnderSampler(labelCol="status", ratio=0.25).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "id >= 90 as label")
+    >>> sample = si.RandomUnderSampler(ratio=0.25).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=40), Row(label=True, count=10)]
     """
 
     settings = {**SAMPLER, **TARGETS, "replacement": Setting(False, "Whether a row can be drawn twice.", FLAG)}
@@ -30,9 +38,17 @@ class RandomUnderSampler(Sampler):
 class RandomOverSampler(Sampler):
     """Keep every row, and add uniform draws from each small class.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original rows and the copies.
+
     Examples
     --------
-    >>> RandomOverSampler(labelCol="status", counts={"bad": 5000}).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "id >= 90 as label")
+    >>> sample = si.RandomOverSampler(counts={True: 30}).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=90), Row(label=True, count=30)]
     """
 
     settings = {**SAMPLER, **TARGETS, **ADDS_ROWS}

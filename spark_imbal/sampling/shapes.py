@@ -1,106 +1,169 @@
-"""The two shapes of a neighbour sampler: a synthesiser weighs parents, and a cleaner names rows to remove."""
+"""The two shapes of a neighbour sampler: a synthesiser weighs parents, and a cleaner rejects rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.settings import FEATURES, FLAG, Setting, one_of, whole
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.settings import Setting
 from spark_imbal.engine.blocks import RowStats
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.random.apportion import apportion, weight_tiers
+from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.random.apportion import Tiers, apportion
+from spark_imbal.neighbours.routing import NeighbourGraph
 from spark_imbal.neighbours.search import Search
-from spark_imbal.neighbours.synthesis import synthesise
-from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
+from spark_imbal.neighbours.synthesis import Parents, synthesise
+from spark_imbal.sampling.base import ADDS_ROWS, TARGETS
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, Measure, NeighbourSampler, smallest_class
 
-NEIGHBOURS = whole(1, 1_000)
-SEARCH = {
-    **SAMPLER,
-    **FEATURES,
-    "standardization": Setting(True, "Measure distances on standardised features. Output keeps its units.", FLAG),
-    "knn": Setting(
-        "auto", "Search exactly, within cells, or exactly while that is cheap.", one_of("auto", "exact", "approximate")
-    ),
-    "cellSize": Setting(4_000, "About how many rows a cell of an approximate search owns.", whole(10, 1_000_000)),
-}
 SYNTHESIS = {**SEARCH, **TARGETS, **ADDS_ROWS, "k": Setting(5, "Neighbours to interpolate toward.", NEIGHBOURS)}
 
 
-class NeighbourSampler(Sampler):
-    def _search(self, rows: Keyed) -> Search:
-        return Search(rows, self.getStandardization(), self.getKnn(), self.getCellSize())
-
-    def _require(self, place: str, size: int, setting: str, itself: bool = True) -> None:
-        """Refuse a set of rows too small to give each row as many neighbours as ``setting`` asks for."""
-        wanted = self._get(setting)
-        if size < wanted + itself:
-            fix = f"Use {setting} ≤ {size - itself}" if size > itself else "Use a random sampler"
-            raise ImbalError(
-                f"{place} has {size:,} rows, but {type(self).__name__} with {setting}={wanted} needs"
-                f" {wanted + itself}. {fix}{', or coarser strata' if self.getStrataCols() else ''}."
-            )
-
-    def _require_in_strata(self, table: Table, cohorts: Iterable[int], setting: str) -> None:
-        sizes = np.bincount(table.stratum_of, table.sizes).astype(int)
-        for cohort in cohorts:
-            self._require(f"The table{table.describe_stratum(cohort)}", sizes[table.stratum_of[cohort]], setting)
-
-
 class Synthesiser(NeighbourSampler):
-    """Adds rows between neighbours."""
+    """The base of a sampler that adds rows between neighbours. A subclass defines ``weigh``.
+
+    ``weigh`` gives each row of a growing class a weight, from its k nearest rows of any class. The new rows are shared
+    among those rows, their parents, in proportion. Each lies between its parent and one of the parent's k nearest rows
+    of the same class.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original rows and the new ones.
+
+    Examples
+    --------
+    >>> class SafeSMOTE(si.Synthesiser):
+    ...     def weigh(self, classes, neighbour_classes, distances):
+    ...         return (neighbour_classes == classes[:, None]).all(axis=1)
+    >>> df = spark.range(100).selectExpr("id", "double(id) as x", "id >= 90 or id = 40 as label")
+    >>> sample = SafeSMOTE(inputCols=["x"], k=3, syntheticCol="new").transform(df)
+    >>> sample.where("new").selectExpr("count(*) as added", "min(x) >= 90 as safe").first()
+    Row(added=78, safe=True)
+    """
 
     settings = SYNTHESIS
     _grows = True
+    _weighed_among = "k"
+    """The setting that says how many neighbours ``weigh`` sees."""
 
-    def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
-        """The rows with the number of children of each in ``times``, and the resulting number for each cohort."""
+    def weigh(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """A finite weight of 0 or more for each of n rows, which must depend on that row alone.
+
+        ``classes`` has the shape (n,), and holds each row's class as its place among the sorted labels.
+        ``neighbour_classes`` and ``distances`` have the shape (n, k), with the nearest neighbour first.
+        """
         raise NotImplementedError
 
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        self._require_hook(Synthesiser, "weigh")
+        return super()._transform(dataset)
+
     def _check(self, table: Table, final: np.ndarray) -> None:
-        for cohort in np.flatnonzero(final > table.sizes).tolist():
+        growing = np.flatnonzero(final > table.sizes).tolist()
+        for cohort in growing:
             self._require(table.describe(cohort), table.sizes[cohort], "k")
+        self._require_in_strata(table, growing, self._weighed_among)
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         search = self._search(rows)
-        parents, added = self._parents(search, final - rows.table.sizes)
-        return self._with_added(rows.table, synthesise(search, parents, added, self.getK(), self.getIdCol()))
+        parents = self._parents(search, final - rows.table.sizes)
+        return self._with_added(rows.table, synthesise(search, parents, self.getK()))
 
-    def _weighted_parents(
-        self, search: Search, stats: RowStats, added: np.ndarray, *carried: str
-    ) -> tuple[DataFrame, np.ndarray]:
-        """Share the new rows among the rows of ``stats`` in proportion to their ``weight``, a whole number."""
-        table, tiers = search.table, stats.blocks.total(weight_tiers)
-        has_parents = np.isin(np.arange(len(added)), [cohort for cohort, _ in tiers])
+    def _parents(self, search: Search, added: np.ndarray) -> Parents:
+        with self._weighed(search, added) as stats:
+            return self._shared_out(search, stats, added)
+
+    @contextmanager
+    def _weighed(self, search: Search, added: np.ndarray, **more: Measure) -> Iterator[RowStats]:
+        """The ``weight`` of each row of the growing cohorts, and any other measures, from one search."""
+        with self._hook("weigh", gives_weights=True) as weigh:
+
+            def note(graph: NeighbourGraph) -> Block:
+                return graph.stats(weight=weigh(*graph.surroundings), **{name: of(graph) for name, of in more.items()})
+
+            joins = search.against_all(np.flatnonzero(added))
+            with search.row_stats(joins, self._get(self._weighed_among), note) as stats:
+                yield stats
+
+    def _shared_out(self, search: Search, stats: RowStats, added: np.ndarray, *carried: str) -> Parents:
+        """Share the new rows among the rows of ``stats`` in proportion to their ``weight``."""
+        table, name, most = search.table, type(self).__name__, LIMITS.distinct_weights
+        tiers = stats.blocks.total(lambda block: Tiers.of(block, most))
+        if len(tiers.codes) > most:
+            raise ImbalError(
+                f"{name} gives more than {most:,} distinct weights, counted in each class and stratum. Round the"
+                " weights, or use coarser strata."
+            )
+        has_parents = np.isin(np.arange(len(added)), tiers.cohorts)
         totals = np.bincount(table.class_of, added).astype(np.int64)
         for index in np.setdiff1d(np.flatnonzero(totals), table.class_of[has_parents]):
             raise ImbalError(
-                f"No row of class {table.classes[index]!r} is near the border with another class, so"
-                f" {type(self).__name__} has no parents. Use SMOTE, which needs no border."
+                f"{name} has no parents in class {table.classes[index]!r}: every row has the weight 0, as happens when"
+                " no row is near the border with another class. Use SMOTE, which needs no border."
             )
         if added[~has_parents].any():
-            log.info("Strata with no row near the border hand their share to the others")
+            log.info("Strata with no parents hand their share to the others")
             added = table.shared_out(totals.tolist(), table.sizes * has_parents)
-        parents = stats.to_frame("key", "times", *carried, select=apportion(stats.blocks, tiers, added))
-        return search.rows.frame.join(parents, "key", "left").fillna({"times": 0}), added
+        times = stats.to_frame("key", "times", *carried, select=apportion(stats.blocks, tiers, added))
+        return Parents(search.rows.frame.join(times, "key", "left").fillna({"times": 0}), added)
 
 
 class Cleaner(NeighbourSampler):
-    """Removes rows that its neighbours contradict, from every class but the smallest."""
+    """The base of a sampler that removes rows by their neighbours. A subclass defines ``reject``.
 
-    settings = SEARCH
+    ``reject`` judges each row from its k nearest rows of any class. The smallest class always stays whole.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that were not rejected.
+
+    Examples
+    --------
+    >>> class Outvoted(si.Cleaner):
+    ...     def reject(self, classes, neighbour_classes, distances):
+    ...         return (neighbour_classes != classes[:, None]).mean(axis=1) > 0.5
+    >>> df = spark.range(100).selectExpr("id", "double(id) as x", "id >= 80 and id != 90 as label")
+    >>> df.subtract(Outvoted(inputCols=["x"], k=4).transform(df)).collect()
+    [Row(id=90, x=90.0, label=False)]
+    """
+
+    settings = {**SEARCH, "k": Setting(3, "Neighbours, of any class, that judge a row.", NEIGHBOURS)}
     _cleans_smallest = False
 
-    def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
-        """The ``key`` of each row to remove from these cohorts."""
+    def reject(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """A boolean for each of n rows, true to remove it, which must depend on that row alone.
+
+        ``classes`` has the shape (n,), and holds each row's class as its place among the sorted labels.
+        ``neighbour_classes`` and ``distances`` have the shape (n, k), with the nearest neighbour first. Where a stratum
+        has too few rows, a missing neighbour has the row's own class and an infinite distance.
+        """
         raise NotImplementedError
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        self._require_hook(Cleaner, "reject")
+        return super()._transform(dataset)
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table = rows.table
         cohorts = np.flatnonzero((table.class_of != smallest_class(table)) | self._cleans_smallest).tolist()
         return table.restored(rows.frame.join(self._unwanted(self._search(rows), cohorts), "key", "anti"))
 
+    def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
+        """The ``key`` of each row to remove from these cohorts."""
+        return self._rejected(search, cohorts)
 
-def smallest_class(table: Table) -> int:
-    return int(np.argmin(list(table.counts.values())))
+    def _rejected(self, search: Search, cohorts: Iterable[int], **more: Measure) -> DataFrame:
+        """The ``key`` of each row that the hook rejects, and any other measures, as longs."""
+        with self._hook("reject", gives_weights=False) as reject:
+
+            def note(graph: NeighbourGraph) -> Block:
+                return graph.stats(reject(*graph.surroundings), **{name: of(graph) for name, of in more.items()})
+
+            with search.row_stats(search.against_all(cohorts), self.getK(), note) as stats:
+                return stats.to_frame("key", *more)

@@ -1,11 +1,10 @@
 """SMOTE."""
 
 import numpy as np
-from pyspark.sql import DataFrame
 
-from spark_imbal.engine.draws import allocated_value
 from spark_imbal.neighbours.search import Search
-from spark_imbal.sampling.shapes import SYNTHESIS, Synthesiser
+from spark_imbal.neighbours.synthesis import Parents, even_parents
+from spark_imbal.sampling.shapes import Synthesiser
 
 
 class SMOTE(Synthesiser):
@@ -13,20 +12,26 @@ class SMOTE(Synthesiser):
 
     Every row is a parent equally often, give or take one. Categories are voted among the neighbours.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the original rows and the new ones.
+
     References
     ----------
     Chawla, Bowyer, Hall and Kegelmeyer (2002), "SMOTE: Synthetic Minority Over-sampling Technique".
 
     Examples
     --------
-    >>> SMOTE(labelCol="status", inputCols=["amount", "state"], ratio=0.5).transform(loans)  # doctest: +SKIP
+    >>> df = spark.range(100).selectExpr("id", "double(id) as x", "id >= 90 as label")
+    >>> sample = si.SMOTE(inputCols=["x"], ratio=0.5).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=90), Row(label=True, count=45)]
     """
 
-    settings = SYNTHESIS
+    def weigh(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return np.ones(len(classes))
 
-    def _parents(self, search: Search, added: np.ndarray) -> tuple[DataFrame, np.ndarray]:
-        sizes = search.table.sizes
-        allocations = [
-            ([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)
-        ]
-        return search.rows.frame.selectExpr("*", f"{allocated_value(search.rows, allocations)} as times"), added
+    def _parents(self, search: Search, added: np.ndarray) -> Parents:
+        # Equal weights need no search, unless a subclass has changed them.
+        return even_parents(search, added) if type(self).weigh is SMOTE.weigh else super()._parents(search, added)

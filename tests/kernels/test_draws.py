@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from spark_imbal.kernels.blocks import LocalBlocks, join, take
 from spark_imbal.kernels.random import boundaries
-from spark_imbal.kernels.random.apportion import apportion, weight_tiers
+from spark_imbal.kernels.random.apportion import Tiers, apportion
 from spark_imbal.kernels.random.draws import allocate_draws, draw_from_shortlist, drawer, shortlist
 from spark_imbal.kernels.random.hashing import mix
 from spark_imbal.kernels.random.quotas import capped_shares, dealt, occupancy, shares
@@ -77,7 +77,7 @@ def test_a_draw_is_exact_and_the_same_from_shortlists(sizes, share, replacement)
 def test_apportioned_rows_are_within_one_of_their_share(sizes, total):
     block = rows_of(sizes) | {"weight": np.arange(sum(sizes)) % 5 + 1}
     blocks = scattered(block)
-    found = apportion(blocks, blocks.total(weight_tiers), np.full(len(sizes), total))(block)
+    found = apportion(blocks, blocks.total(lambda part: Tiers.of(part, 100)), np.full(len(sizes), total))(block)
     exact = total * found["weight"] / np.bincount(block["cohort"], block["weight"])[found["cohort"]]
     assert np.bincount(found["cohort"], found["times"], len(sizes)).tolist() == [total] * len(sizes)
     assert (np.abs(found["times"] - exact) < 1).all()

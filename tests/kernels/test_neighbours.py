@@ -60,7 +60,7 @@ def test_no_task_is_much_larger_than_a_cell_under_skew():
     rows = np.vstack([rng.normal(size=(4000, 5)), np.ones((8000, 5)), rng.normal(3, 1e-6, size=(8000, 5))])
     keys, everyone = mix(np.arange(len(rows)), 0), np.ones(len(rows), dtype=bool)
     weights = np.full(len(rows) // 5, 5.0)
-    region = cells.cell_region(rows[::5], keys[::5], weights, weights, 5, 500, 2000, 2000)
+    region = cells.cell_region(rows[::5], keys[::5], weights, weights, 5, cells.CellSizes(500, 4096, 4), 2000, 2000)
     row, task, asked = region.deal(rows, keys, everyone, everyone)
     assert sorted(row[asked]) == list(range(len(rows)))
     assert np.bincount(task).max() < 2500

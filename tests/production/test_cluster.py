@@ -14,7 +14,8 @@ import pandas as pd
 import psutil
 import pyspark
 import pytest
-from tables import blobs
+from sklearn.neighbors import NearestNeighbors
+from tables import blobs, names
 
 ROOT, BIN = Path(__file__).parents[2], Path(pyspark.__file__).parent / "bin"
 QUICK_JVM = "-XX:TieredStopAtLevel=1"
@@ -100,3 +101,14 @@ def test_a_lost_executor_changes_nothing(submit, tmp_path):
     assert found["killed"] == ["smote", "ensemble", "evaluate"] and "spark_imbal.zip" in found["package"]
     for whole, interrupted in found["results"].values():
         assert whole == interrupted
+
+
+def test_a_users_own_samplers_run_on_the_cluster(submit, tmp_path):
+    table = blobs((200, 90))
+    table.to_parquet(tmp_path / "in.parquet")
+    submit(Path(__file__).with_name("own_sampler_job.py"), tmp_path, ROOT / "tests")
+    nearest = NearestNeighbors(n_neighbors=5).fit(table[names()]).kneighbors(return_distance=False)
+    parents = [origin["parent"] for origin in pd.read_parquet(tmp_path / "SafeSMOTE").origin.dropna()]
+    assert len(parents) == 110 and set(parents) == set(table.id[(nearest >= 200).all(axis=1) & (table.label == 1)])
+    outvoted = ((nearest[:, :3] >= 200).sum(axis=1) > 1) & (table.label == 0)
+    assert sorted(pd.read_parquet(tmp_path / "Outvoted").id) == list(table.id[~outvoted])

@@ -9,11 +9,24 @@ from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others
 from spark_imbal.kernels.random.hashing import mix, position, uniform
 from spark_imbal.kernels.random.quotas import spread
 
-MAX_CELLS = 4096
 _SKETCH_WIDTH = 128
 _LENT_TO = 5
 _LENDING_MARGIN = 1.6
 """A row is lent to a cell whose centre is at most this much farther, squared, than its own."""
+
+
+@dataclass(frozen=True)
+class CellSizes:
+    rows: int
+    """About how many references a cell owns."""
+    most_cells: int
+    nesting_factor: int
+
+    def cells_for(self, references: float) -> int:
+        return min(int(references // self.rows), self.most_cells)
+
+    def is_oversized(self, queries: int, references: int) -> bool:
+        return min(queries, references // self.nesting_factor) > self.nesting_factor * self.rows
 
 
 def sketch(points: Points) -> np.ndarray:
@@ -45,7 +58,7 @@ def find_centres(sample: np.ndarray, cells: int, least: int) -> np.ndarray:
 
     Starting from random rows puts centres where the rows are, so a tight cluster gets its share of cells.
     """
-    centres = np.unique(sample[: max(min(cells, MAX_CELLS, len(sample) // (2 * least)), 1)], axis=0)
+    centres = np.unique(sample[: max(min(cells, len(sample) // (2 * least)), 1)], axis=0)
     for _ in range(6):
         learners = sample[: 100 * len(centres)]
         owner = nearest_centres(learners, centres, 1)[0][:, 0]
@@ -62,13 +75,13 @@ def memberships(rows: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def search_cell(
-    queries: Points, query_keys: np.ndarray, references: Points, keys: np.ndarray, k: int, cell_size: int | None
+    queries: Points, query_keys: np.ndarray, references: Points, keys: np.ndarray, k: int, sizes: CellSizes
 ) -> tuple[np.ndarray, np.ndarray]:
-    """``nearest_others``, in cells of its own when an approximate search meets a cell far above ``cell_size``."""
-    if cell_size is None or min(len(queries), len(references) // 4) <= 4 * cell_size:
+    """``nearest_others``, in cells of its own when an approximate search meets a cell far above its size."""
+    if not sizes.is_oversized(len(queries), len(references)):
         return nearest_others(queries, query_keys, references, keys, k)
     outline = sketch(references)
-    centres = find_centres(outline[np.argsort(mix(keys, 2))], len(references) // cell_size, k + 1)
+    centres = find_centres(outline[np.argsort(mix(keys, 2))], sizes.cells_for(len(references)), k + 1)
     row, cell, _ = memberships(outline, centres)
     held = {index: row[members] for index, members in by_value(cell)}
     indices, distances = np.empty((len(queries), k), dtype=np.intp), np.empty((len(queries), k))
@@ -169,7 +182,7 @@ def cell_region(
     asks: np.ndarray,
     answers: np.ndarray,
     k: int,
-    cell_size: int,
+    sizes: CellSizes,
     rows_in_task: float,
     queries_in_task: float,
 ) -> Region:
@@ -182,17 +195,17 @@ def cell_region(
         return_inverse=True,
     )
     sharing = np.bincount(point, answers)
-    is_crowd = (sharing > cell_size) & (np.bincount(point, answers > 0) > 2 * k)
+    is_crowd = (sharing > sizes.rows) & (np.bincount(point, answers > 0) > 2 * k)
     lending = np.minimum((4 * k + 40) / sharing[is_crowd], 1)
     ordinary = ~is_crowd[point] & (answers > 0)
     basis = sample[ordinary] if ordinary.sum() > k else sample[answers > 0]
-    centres = find_centres(basis, int(answers[ordinary].sum() // cell_size), k + 1)
+    centres = find_centres(basis, sizes.cells_for(answers[ordinary].sum()), k + 1)
 
     region = Region(np.array([]), np.array([]), centres, sample[first[is_crowd]], lending)
     row, cell, owned = region.cells_of(sample, keys)
     cells = len(centres) + len(lending)
     references, queries = np.bincount(cell, answers[row], cells), np.bincount(cell, asks[row] * owned, cells)
     region.splits = tasks_for(references, rows_in_task)
-    region.splits[len(centres) :] = tasks_for(references[len(centres) :], 2 * cell_size)
+    region.splits[len(centres) :] = tasks_for(references[len(centres) :], 2 * sizes.rows)
     region.copies = tasks_for(queries / region.splits, queries_in_task)
     return region

@@ -1,28 +1,52 @@
 """Largest remainder over rows that are spread across blocks."""
 
 from collections.abc import Callable
-from itertools import groupby
+from dataclasses import dataclass
 
 import numpy as np
 
-from spark_imbal.kernels.blocks import Block, Blocks, take
+from spark_imbal.kernels.blocks import Block, Blocks, by_value, take
 from spark_imbal.kernels.random.boundaries import key_boundaries, places
-from spark_imbal.kernels.random.hashing import position
+from spark_imbal.kernels.random.hashing import POSITIONS, position
 from spark_imbal.kernels.random.quotas import row_shares
 
-Tiers = dict[tuple[int, int], int]
-"""The number of rows of each cohort and positive whole weight."""
-
-_WEIGHTS = 2**20
+_DROPPED_BITS = 42
+"""A weight keeps 11 significant bits: whole numbers up to 2,048 exactly, and others to one part in 2,048."""
+_LEVELS = 2 ** (63 - _DROPPED_BITS)
+_INFINITE_LEVEL = int(np.float64(np.inf).view(np.int64)) >> _DROPPED_BITS
 
 
 def _tier_codes(block: Block) -> np.ndarray:
-    return block["cohort"].astype(np.int64) * _WEIGHTS + block["weight"]
+    """Numbers in the order of cohort and then of rounded weight, as the bits of positive doubles are."""
+    levels = (block["weight"].astype(np.float64).view(np.int64) + 2 ** (_DROPPED_BITS - 1)) >> _DROPPED_BITS
+    return block["cohort"].astype(np.int64) * _LEVELS + np.clip(levels, 1, _INFINITE_LEVEL - 1)
 
 
-def weight_tiers(block: Block) -> Tiers:
-    codes, counts = np.unique(_tier_codes(block)[block["weight"] > 0], return_counts=True)
-    return {divmod(code, _WEIGHTS): count for code, count in zip(codes.tolist(), counts.tolist())}
+@dataclass(frozen=True)
+class Tiers:
+    """The number of rows of each cohort and positive weight. It stops growing just past ``most`` entries."""
+
+    codes: np.ndarray
+    rows: np.ndarray
+    most: int
+
+    @classmethod
+    def of(cls, block: Block, most: int) -> "Tiers":
+        codes, rows = np.unique(_tier_codes(block)[block["weight"] > 0], return_counts=True)
+        return cls(codes[: most + 1], rows[: most + 1], most)
+
+    def __add__(self, other: "Tiers") -> "Tiers":
+        codes, tier = np.unique(np.append(self.codes, other.codes), return_inverse=True)
+        rows = np.bincount(tier, np.append(self.rows, other.rows)).astype(np.int64)
+        return Tiers(codes[: self.most + 1], rows[: self.most + 1], self.most)
+
+    @property
+    def cohorts(self) -> np.ndarray:
+        return self.codes // _LEVELS
+
+    @property
+    def weights(self) -> np.ndarray:
+        return ((self.codes % _LEVELS) << _DROPPED_BITS).view(np.float64)
 
 
 def apportion(blocks: Blocks, tiers: Tiers, totals: np.ndarray) -> Callable[[Block], Block]:
@@ -30,14 +54,10 @@ def apportion(blocks: Blocks, tiers: Tiers, totals: np.ndarray) -> Callable[[Blo
 
     Among rows of equal weight, the lowest keys get the remainder. Rows that get nothing are left out.
     """
-    order = sorted(tiers)
-    codes = np.array([cohort * _WEIGHTS + weight for cohort, weight in order])
-    bases, extras = [], []
-    for cohort, members in groupby(order, key=lambda tier: tier[0]):
-        weights, counts = zip(*[(tier[1], tiers[tier]) for tier in members])
-        base, extra = row_shares(int(totals[cohort]), weights, counts)
-        bases += base
-        extras += extra
+    codes, weights = tiers.codes, tiers.weights
+    bases, extras = np.zeros((2, len(codes)), dtype=np.int64)
+    for cohort, own in by_value(tiers.cohorts):
+        bases[own], extras[own] = row_shares(int(totals[cohort]), weights[own].tolist(), tiers.rows[own].tolist())
 
     def weighty(block: Block) -> tuple[np.ndarray, Block]:
         rows = take(block, block["weight"] > 0)
@@ -47,12 +67,15 @@ def apportion(blocks: Blocks, tiers: Tiers, totals: np.ndarray) -> Callable[[Blo
         tier, rows = weighty(block)
         return places(tier, rows["key"])
 
-    sizes, ranks = dict(enumerate(map(tiers.__getitem__, order))), dict(enumerate([extra] for extra in extras))
-    boundaries = np.ravel(list(key_boundaries(blocks, sizes, ranks, place).values()))
+    # The remainder runs out within one tier of a cohort at most, so only those need a search.
+    boundaries = np.where(extras, POSITIONS, 0)
+    ranks = {tier: [int(extras[tier])] for tier in np.flatnonzero(extras % tiers.rows).tolist()}
+    for tier, (boundary,) in key_boundaries(blocks, dict(enumerate(tiers.rows.tolist())), ranks, place).items():
+        boundaries[tier] = boundary
 
     def with_times(block: Block) -> Block:
         tier, rows = weighty(block)
-        times = np.array(bases)[tier] + (position(rows["key"]) < boundaries[tier])
+        times = bases[tier] + (position(rows["key"]) < boundaries[tier])
         return take(rows | {"times": times}, times > 0)
 
     return with_times

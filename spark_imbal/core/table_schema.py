@@ -1,0 +1,42 @@
+"""The columns that play a part in a stage, checked once against a DataFrame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import Column, DataFrame
+
+from spark_imbal.core.configured import Configured
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.label_columns import label_value
+from spark_imbal.core.schema import FeatureColumns, feature_columns, is_plain_type, require_columns
+
+
+@dataclass(frozen=True, eq=False)
+class TableSchema:
+    """Whoever is handed one trusts it. It holds for any table that keeps the columns that it names."""
+
+    label: str
+    labels: Column
+    """The label as Python sees it, with NaN as null."""
+    id: str | None
+    strata: tuple[str, ...]
+    features: FeatureColumns | None = None
+
+    @classmethod
+    def checked(cls, df: DataFrame, label: str, id: str | None = None, strata: Sequence[str] = ()) -> "TableSchema":
+        labels = label_value(df, label)
+        require_columns(df, [id], "idCol")
+        require_columns(df, strata, "strataCols")
+        for name in strata:
+            if not is_plain_type(kind := df.schema[name].dataType):
+                raise ImbalError(f"Column {name!r} is {kind.simpleString()}, so it cannot form strata.")
+        return cls(label, labels, id, tuple(strata))
+
+    @classmethod
+    def for_stage(cls, df: DataFrame, stage: Configured) -> "TableSchema":
+        """The columns that the stage's settings name."""
+        schema = cls.checked(df, stage.getLabelCol(), stage.getIdCol(), stage._get("strataCols") or ())
+        if "inputCols" not in stage.settings:
+            return schema
+        given = stage.getInputCols(), stage.getFeaturesCol(), stage.getCategoricalCols()
+        return replace(schema, features=feature_columns(df, *given, schema.label, schema.id))

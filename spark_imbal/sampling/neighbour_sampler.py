@@ -1,0 +1,74 @@
+"""What the samplers that search for neighbours share: their settings, their checks, and the call of a hook."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.settings import FEATURES, FLAG, Setting, one_of, whole
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.shipping import Shipped
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.neighbours.hooks import Hook, HookError
+from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.search import Search
+from spark_imbal.sampling.base import SAMPLER, Sampler
+
+NEIGHBOURS = whole(1, 1_000)
+SEARCH = {
+    **SAMPLER,
+    **FEATURES,
+    "standardization": Setting(True, "Measure distances on standardised features. Output keeps its units.", FLAG),
+    "knn": Setting(
+        "auto", "Search exactly, within cells, or exactly while that is cheap.", one_of("auto", "exact", "approximate")
+    ),
+    "cellSize": Setting(4_000, "About how many rows a cell of an approximate search owns.", whole(10, 1_000_000)),
+}
+
+Measure = Callable[[NeighbourGraph], np.ndarray]
+"""One value for each query."""
+
+
+class NeighbourSampler(Sampler):
+    def _search(self, rows: Keyed) -> Search:
+        return Search(rows, self.getStandardization(), self.getKnn(), self.getCellSize())
+
+    def _require(self, place: str, size: int, setting: str, itself: bool = True) -> None:
+        """Refuse a set of rows too small to give each row as many neighbours as ``setting`` asks for."""
+        wanted = self._get(setting)
+        if size < wanted + itself:
+            fix = f"Use {setting} ≤ {size - itself}" if size > itself else "Use a random sampler"
+            raise ImbalError(
+                f"{place} has {size:,} rows, but {type(self).__name__} with {setting}={wanted} needs"
+                f" {wanted + itself}. {fix}{', or coarser strata' if self.getStrataCols() else ''}."
+            )
+
+    def _require_in_strata(self, table: Table, cohorts: Iterable[int], setting: str) -> None:
+        sizes = np.bincount(table.stratum_of, table.sizes).astype(int)
+        for cohort in cohorts:
+            self._require(f"The table{table.describe_stratum(cohort)}", sizes[table.stratum_of[cohort]], setting)
+
+    def _require_hook(self, base: type, name: str) -> None:
+        if getattr(type(self), name) is getattr(base, name):
+            raise ImbalError(
+                f"{type(self).__name__} has no method {name} of its own. Write a subclass of {base.__name__} that"
+                f" defines {name}(self, classes, neighbour_classes, distances)."
+            )
+
+    @contextmanager
+    def _hook(self, name: str, gives_weights: bool) -> Iterator[Hook]:
+        """The named method, for a search within the block. An unusable answer from it becomes an ``ImbalError``."""
+        try:
+            yield Hook(f"{type(self).__name__}.{name}", Shipped(getattr(self, name)), gives_weights)
+        except HookError as error:
+            raise ImbalError(str(error)) from None
+        except Exception as error:  # An executor's error arrives as text, inside one of Spark's.
+            if message := re.search(rf"\.{HookError.__name__}: (.+)", str(error)):
+                raise ImbalError(message[1]) from None
+            raise
+
+
+def smallest_class(table: Table) -> int:
+    return int(np.argmin(list(table.counts.values())))

@@ -1,0 +1,37 @@
+"""TEST_TINY_LIMITS=1 shrinks the sizes that choose a path, so that the tests' small tables take the large paths."""
+
+import os
+
+IS_TINY = os.environ.get("TEST_TINY_LIMITS") == "1"
+TINY_LIMITS = {
+    # A task costs more here than its rows do, so they share two partitions.
+    "partitions": 2,
+    "fewest_streams": 2,
+    "driver_rows": 12,
+    "rows_in_plan": 5,
+    "copies_at_once": 3,
+    "small_rows": 50,
+    "columns_hashed_whole": 7,
+    "numbered_copies": 40,
+    "keys_in_task": 50,
+    "sample_rows": 100,
+    "cohorts_in_lookup": 2,
+    "boundaries_unrolled": 1,
+    "draws_unrolled": 1,
+    "cached_updates": 2,
+    "viewed_rows_in_task": 100,
+    "cheap_pairs": 0,
+    "cheap_references": 0,
+    "search_values_in_task": 2048,
+    "pairs_in_task": 2000,
+    "pairs_for_copy": 20,
+    "new_values_in_task": 512,
+    "streamed_neighbours": 200,
+    "cells": 3,
+    "nesting_factor": 2,
+    "cascade_values_in_task": 0,
+    "binned_values_in_task": 0,
+    "driver_scores": 10,
+    "rows_in_window": 50,
+    "windows": 4,
+}
