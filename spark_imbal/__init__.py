@@ -22,6 +22,7 @@ _MODULES = {
     "Costs": "core.costs",
     "ImbalError": "core.errors",
     "Calibrator": "decisions.calibrator",
+    "AlertBudget": "decisions.budget",
     "CalibratorModel": "decisions.calibrator",
     "MinimumRisk": "decisions.minimum_risk",
     "ThresholdTuner": "decisions.tuner",

@@ -28,3 +28,18 @@ def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
         for name, rows in zip(names, faults, strict=True):
             if rows:
                 raise amounts_error(name, rows)
+
+
+def guarded_by_amounts(df: DataFrame, names: list[str], role: str, result: Column) -> Column:
+    """``result``, once the amounts are checked: a table's at once, and a stream's as each row arrives."""
+    if not names or not df.isStreaming:
+        require_amounts(df, names, role)
+        return result
+    require_numeric(df, names, role)
+    for name in names:
+        refusal = F.raise_error(
+            f"Column {name!r} is negative, null, NaN or infinite in a row of the stream, but {role} must be finite and"
+            " non-negative. Fill or filter such rows before this stage."
+        )
+        result = F.when(cost_value(name).between(0, 1.7e308), result).otherwise(refusal)
+    return result

@@ -24,10 +24,27 @@ def _checked(name: str, cost: Any) -> Cost:
 class Costs:
     """The cost of each outcome: a number, or the name of a column that gives each row its own.
 
+    Every cost must be finite and not negative. For more than two classes, use ``Costs.matrix``.
+
+    Parameters
+    ----------
+    falsePositive : float or str
+        The cost of an alert on a negative row.
+    falseNegative : float or str
+        The cost of missing a positive row.
+    truePositive : float or str, default 0
+        The cost of an alert on a positive row, such as the work of checking it.
+    trueNegative : float or str, default 0
+        The cost of passing a negative row.
+
     Examples
     --------
-    >>> Costs(falsePositive=5, falseNegative="amount")
-    Costs(falsePositive=5.0, falseNegative='amount', truePositive=0.0, trueNegative=0.0)
+    >>> costs = si.Costs(falsePositive=5, falseNegative="amount")
+    >>> decided = spark.createDataFrame([(1, 0, 80), (0, 1, 30), (1, 1, 60)], ["label", "prediction", "amount"])
+    >>> si.evaluate(decided, costs=costs).metrics["cost"]
+    85.0
+    >>> si.Costs.matrix({"ok": {"fraud": 5}, "fraud": {"ok": "amount"}})
+    Costs.matrix({'ok': {'fraud': 5.0}, 'fraud': {'ok': 'amount'}})
     """
 
     falsePositive: Cost
@@ -119,6 +136,6 @@ def grid_or_balanced(costs: Costs | None, counts: Mapping[Label, int], positive:
 
 def amounts_error(name: str, rows: int) -> ImbalError:
     return ImbalError(
-        f"Column {name!r} is negative, null, NaN or infinite in {rows:,} rows, but costs and weights must be finite"
-        " and non-negative. Fill or filter those rows."
+        f"Column {name!r} is negative, null, NaN or infinite in {rows:,} rows, but costs, weights and amounts must"
+        " be finite and non-negative. Fill or filter those rows."
     )

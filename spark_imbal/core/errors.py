@@ -8,7 +8,16 @@ log = logging.getLogger("spark_imbal")
 
 
 class ImbalError(ValueError):
-    """Input or settings that cannot be used. The message names the cause and the fix."""
+    """Input or settings that cannot be used. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> try:
+    ...     si.evaluate(spark.range(9).selectExpr("id > 6 as fraud", "id / 9 as score"), labelCol="Fraud")
+    ... except si.ImbalError as error:
+    ...     print(error)
+    There is no column 'Fraud' for labelCol. Did you mean 'fraud'? The table has 'fraud', 'score'.
+    """
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:

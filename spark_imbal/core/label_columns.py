@@ -37,9 +37,13 @@ def class_tag(classes: list[Label], positive: Label | None) -> dict[str, str]:
     return {_TAG: json.dumps({"classes": classes, "positiveLabel": positive})}
 
 
+def is_tagged(field: T.StructField) -> bool:
+    return _TAG in field.metadata
+
+
 def tagged_classes(df: DataFrame, *names: str | None) -> tuple[list[Label] | None, Label | None]:
     for field in df.schema:
-        if field.name in names and _TAG in field.metadata:
+        if field.name in names and is_tagged(field):
             tag = json.loads(field.metadata[_TAG])
             return tag["classes"], tag["positiveLabel"]
     return None, None

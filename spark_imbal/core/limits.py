@@ -103,6 +103,8 @@ class Limits:
     rows_in_window: int = 2_000_000
     """Scores that one task sorts."""
     windows: int = 512
+    budget_shards: int = 256
+    """The shards among which a period's rows are ranked for a budget of alerts."""
 
     @contextmanager
     def changed(self, **sizes: int) -> Iterator[None]:

@@ -1,1 +1,1 @@
-"""From scores to decisions: costs, weights, calibration and thresholds. Private: import from spark_imbal."""
+"""From scores to decisions: costs, weights, calibration, thresholds and budgets. Private: import from spark_imbal."""

@@ -12,7 +12,21 @@ from spark_imbal.kernels.metrics.calibration import fit_map
 
 
 class CalibratorModel(HeldOutModel):
-    """Replaces ``score``, ``probability`` and ``prediction``, which is the likeliest class."""
+    """What ``Calibrator`` learns: a map from scores to probabilities.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the table or stream with ``score``, ``probability`` and ``prediction``, which is the
+        likeliest class, added or replaced.
+
+    Examples
+    --------
+    >>> scored = spark.range(200).selectExpr("if(id < 100, 0.5, 0.9) as score", "id < 2 or id >= 180 as label")
+    >>> model = si.Calibrator(method="isotonic").fit(scored)
+    >>> model.transform(spark.createDataFrame([(0.9,)], ["score"])).first().probability
+    DenseVector([0.8, 0.2])
+    """
 
     _state_type = FittedCalibrator
     _learned: FittedCalibrator
@@ -30,6 +44,11 @@ class Calibrator(HeldOutEstimator):
 
     With more than two classes, each is calibrated against the rest and the results are scaled to add up to 1.
 
+    Returns
+    -------
+    CalibratorModel
+        From ``fit``. A ``Pipeline`` fits it on rows that it holds out; on its own it learns from the rows given.
+
     References
     ----------
     Platt (1999), "Probabilistic Outputs for Support Vector Machines"; Zadrozny and Elkan (2002), "Transforming
@@ -37,7 +56,10 @@ class Calibrator(HeldOutEstimator):
 
     Examples
     --------
-    >>> Pipeline(stages=[classifier, Calibrator(labelCol="status")]).fit(loans)  # doctest: +SKIP
+    >>> scored = spark.range(200).selectExpr("if(id < 100, 0.5, 0.9) as score", "id < 2 or id >= 180 as label")
+    >>> model = si.Calibrator(method="isotonic").fit(scored)
+    >>> sorted(round(row.score, 3) for row in model.transform(scored).select("score").distinct().collect())
+    [0.02, 0.2]
     """
 
     settings = {

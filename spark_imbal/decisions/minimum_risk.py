@@ -7,7 +7,7 @@ from pyspark.ml import Transformer
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_imbal.core.cost_columns import cost_value, require_amounts
+from spark_imbal.core.cost_columns import cost_value, guarded_by_amounts
 from spark_imbal.core.costs import COSTS
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.label_columns import pick, tagged_classes
@@ -21,7 +21,13 @@ from spark_imbal.engine.scoring import classifier_output, score_at, score_values
 class MinimumRisk(Stage, Transformer):
     """Replace ``prediction`` by the class of least expected cost. It needs calibrated probabilities.
 
-    After a classifier that is not ours, the classes are 0, 1, ... as in Spark ML.
+    After a classifier that is not ours, the classes are 0, 1, ... as in Spark ML. A cost column that is negative,
+    null, NaN or infinite is refused: in a table at once, and in a stream by stopping the query at that row.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the table with ``prediction`` added or replaced. It is null where the score is.
 
     References
     ----------
@@ -29,7 +35,9 @@ class MinimumRisk(Stage, Transformer):
 
     Examples
     --------
-    >>> MinimumRisk(costs=Costs(falsePositive=5, falseNegative="amount")).transform(scored)  # doctest: +SKIP
+    >>> scored = spark.createDataFrame([(0.02, 100), (0.02, 1000)], ["score", "amount"])
+    >>> si.MinimumRisk(costs=si.Costs(falsePositive=5, falseNegative="amount")).transform(scored).collect()
+    [Row(score=0.02, amount=100, prediction=0.0), Row(score=0.02, amount=1000, prediction=1.0)]
     """
 
     settings = {
@@ -53,7 +61,6 @@ class MinimumRisk(Stage, Transformer):
         given = self.getPositiveLabel()
         positive = (scored if given is None else find_label(given, classes)) if len(classes) == 2 else None
         grid = costs._grid(classes, positive)
-        require_amounts(dataset, costs._columns(), "costs")
 
         slots = range(len(classes)) if is_vector else [int(label == scored) for label in classes]
         chances = [F.nanvl(score_at(values, is_vector, slot), F.lit(None)) for slot in slots]
@@ -66,4 +73,5 @@ class MinimumRisk(Stage, Transformer):
         else:
             index = classes.index(positive)
             decision = (risks[index] <= risks[1 - index]).cast("int") if index else (risks[0] > risks[1]).cast("int")
+        decision = guarded_by_amounts(dataset, costs._columns(), "costs", decision)
         return with_tagged(dataset, {self.getPredictionCol(): pick(decision, classes)}, classes, positive)

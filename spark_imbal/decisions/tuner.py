@@ -21,7 +21,20 @@ _CONSTRAINTS = {"minPrecision": ("precision", 1), "minRecall": ("recall", 1), "m
 
 
 class ThresholdModel(HeldOutModel):
-    """Replaces ``prediction``: positive where ``score >= threshold``."""
+    """What ``ThresholdTuner`` learns: a row is positive where ``score >= threshold``.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the table or stream with ``prediction`` added or replaced. It is null where the score is.
+
+    Examples
+    --------
+    >>> scored = spark.range(100).selectExpr("id / 100 as score", "id in (80, 97, 98, 99) as label")
+    >>> model = si.ThresholdTuner().fit(scored)
+    >>> model.threshold, model.transform(scored).where("prediction").count()
+    (0.97, 3)
+    """
 
     _state_type = FittedThreshold
     _learned: FittedThreshold
@@ -42,9 +55,18 @@ class ThresholdModel(HeldOutModel):
 class ThresholdTuner(HeldOutEstimator):
     """Find the threshold that is best by a metric, among those that meet the constraints. Of equals, the highest.
 
+    Returns
+    -------
+    ThresholdModel
+        From ``fit``. A ``Pipeline`` fits it on rows that it holds out; on its own it learns from the rows given.
+
     Examples
     --------
-    >>> Pipeline(stages=[classifier, ThresholdTuner(labelCol="status", minPrecision=0.9)]).fit(loans)  # doctest: +SKIP
+    >>> scored = spark.range(100).selectExpr("id / 100 as score", "id in (80, 97, 98, 99) as label")
+    >>> si.ThresholdTuner().fit(scored).threshold
+    0.97
+    >>> si.ThresholdTuner(minRecall=0.9).fit(scored).threshold
+    0.8
     """
 
     settings = {

@@ -10,6 +10,7 @@ from spark_imbal.core.label_columns import class_counts, class_index, label_valu
 from spark_imbal.core.labels import positive_label
 from spark_imbal.core.schema import require_free
 from spark_imbal.core.settings import LABEL_COL, NAME, POSITIVE, Setting
+from spark_imbal.core.streams import require_batch
 from spark_imbal.core.train_only import TrainOnly
 
 
@@ -19,9 +20,16 @@ class ClassWeighter(TrainOnly):
     Without costs, a row weighs ``rows / (classes * rows in its class)``. With costs, it weighs what the worst decision
     would cost over the right one.
 
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the table with ``weightCol``. In a ``Pipeline``, it runs only while fitting.
+
     Examples
     --------
-    >>> ClassWeighter(labelCol="status", costs=Costs(300, "amount")).transform(loans)  # doctest: +SKIP
+    >>> table = spark.range(100).selectExpr("if(id < 20, 'bad', 'good') as label")
+    >>> sorted(si.ClassWeighter().transform(table).distinct().collect())
+    [Row(label='bad', weight=2.5), Row(label='good', weight=0.625)]
     """
 
     settings = {
@@ -32,6 +40,7 @@ class ClassWeighter(TrainOnly):
     }
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        require_batch(dataset, "ClassWeighter")
         counts, costs = class_counts(dataset, self.getLabelCol()), self.getCosts()
         require_free(dataset, {"weightCol": self.getWeightCol()})
         grid = grid_or_balanced(costs, counts, positive_label(counts, self.getPositiveLabel()) if costs else None)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 
 from pyspark.ml.evaluation import Evaluator
 from pyspark.sql import DataFrame
@@ -12,10 +13,18 @@ from spark_imbal.core.labels import Label
 from spark_imbal.core.persistence import Stage
 from spark_imbal.core.settings import BETA, LABEL_COL, NAME, POSITIVE, WEIGHTED, Setting, one_of
 from spark_imbal.engine.frames import cached
+from spark_imbal.evaluation.caught import asked_for, caught
 from spark_imbal.evaluation.ranking import rank
 from spark_imbal.evaluation.result import Evaluation
 from spark_imbal.evaluation.scored import Scored
-from spark_imbal.kernels.metrics.outcomes import COST_METRICS, LOSS_METRICS, METRICS, RANK_METRICS, SMALLER_IS_BETTER
+from spark_imbal.kernels.metrics.outcomes import (
+    COST_METRICS,
+    LOSS_METRICS,
+    METRICS,
+    RANK_METRICS,
+    SMALLER_IS_BETTER,
+    when_undefined,
+)
 
 
 def evaluate(
@@ -27,17 +36,61 @@ def evaluate(
     weightCol: str | None = None,
     costs: Costs | None = None,
     beta: float = 1.0,
+    alerts: int | None = None,
+    perCols: Sequence[str] | None = None,
+    groupCol: str | None = None,
+    valueCol: str | None = None,
+    amountCol: str | None = None,
 ) -> Evaluation:
     """Every metric, exactly, from any model's scores, predictions or both.
 
-    ``scoreCol`` is a number or a probability Vector; without a column ``score``, ``probability`` is read. The positive
-    class is ``positiveLabel``, else the model's own, else 1 or true, else the rarer class.
+    Parameters
+    ----------
+    df : DataFrame
+        Rows that the model has scored and did not train on.
+    labelCol : str, default "label"
+        The true classes.
+    scoreCol : str or None, default "score"
+        The positive class's score, or a Vector with one for each class. Without a column ``score``, ``probability``
+        is read. None leaves out the metrics of scores.
+    predictionCol : str or None, default "prediction"
+        The predicted classes. None leaves out the metrics of predictions.
+    positiveLabel : label, optional
+        The class of interest. Default: the model's own, else 1 or true, else the rarer class.
+    weightCol : str, optional
+        Non-negative row weights.
+    costs : Costs, optional
+        What each outcome costs. It adds ``cost`` and ``savings``.
+    beta : float, default 1.0
+        How many times more recall counts than precision in ``fMeasure``.
+    alerts : int, optional
+        A budget of alerts for each period.
+        It adds ``precisionAtBudget`` and ``recallAtBudget``, of the rows that ``AlertBudget`` would choose.
+    perCols : list of str, optional
+        The columns whose values make a period. Default: one period.
+    groupCol : str, optional
+        Also spend the budget on whole groups, which adds ``groupPrecisionAtBudget`` and ``groupRecallAtBudget``. A
+        group is positive in a period if any of its rows there is.
+    valueCol : str, optional
+        Spend the budget by the score times this column.
+    amountCol : str, optional
+        What each row is worth. Default: ``valueCol``. It adds the share of the positive rows' amount that is caught by
+        the predictions (``amountShare``) and by the budget (``amountShareAtBudget``, ``groupAmountShareAtBudget``).
+
+    Returns
+    -------
+    Evaluation
+        The metrics that the columns allow, with their intervals and curves. An undefined one is NaN, with a warning.
 
     Examples
     --------
-    >>> evaluate(model.transform(test), labelCol="status").metrics["averagePrecision"]  # doctest: +SKIP
+    >>> scored = spark.range(100).selectExpr("id in (80, 97, 98, 99) as label", "id / 100 as score")
+    >>> metrics = si.evaluate(scored, alerts=5).metrics
+    >>> round(metrics["averagePrecision"], 3), metrics["precisionAtBudget"], metrics["recallAtBudget"]
+    (0.8, 0.6, 0.75)
     """
-    scored = Scored(df, labelCol, scoreCol, predictionCol, weightCol, costs)
+    budget, amount = asked_for(alerts, perCols, groupCol, valueCol, amountCol)
+    scored = Scored(df, labelCol, scoreCol, predictionCol, weightCol, costs, (), budget, amount)
     result = _measure(scored, positiveLabel, BETA["beta"].check("beta", beta), ranks=bool(scored.score))
     _warn_of_undefined(result, list(result.metrics))
     return result
@@ -47,14 +100,15 @@ def _measure(scored: Scored, positive: Label | None, beta: float, ranks: bool) -
     # Cached, so that the model behind the scores runs once.
     with cached(scored.narrow):
         scored.count(positive)
-        return Evaluation(scored, rank(scored) if ranks else None, beta)
+        figures = {name: value for table in caught(scored) for name, value in table.collect()[0].asDict().items()}
+        return Evaluation(scored, rank(scored) if ranks else None, beta, figures)
 
 
-def _warn_of_undefined(result: Evaluation, names: list[str]) -> None:
+def _warn_of_undefined(result: Evaluation, names: list[str], value: str = "NaN") -> None:
     if undefined := [name for name in names if math.isnan(result.metrics[name])]:
         warnings.warn(
-            f"{', '.join(undefined)}: undefined, so NaN. A class has no rows or no predictions, or a constant decision"
-            f" costs nothing. The classes weigh {result.byClass.support.to_dict()}.",
+            f"{', '.join(undefined)}: undefined, so {value}. A class has no rows, predictions or amount, or a constant"
+            f" decision costs nothing. The classes weigh {result.byClass.support.to_dict()}.",
             stacklevel=3,
         )
 
@@ -62,9 +116,17 @@ def _warn_of_undefined(result: Evaluation, names: list[str]) -> None:
 class ImbalancedEvaluator(Stage, Evaluator):
     """One of ``evaluate``'s metrics, for ``CrossValidator`` and ``TrainValidationSplit``.
 
+    Returns
+    -------
+    float
+        From ``evaluate``: the metric. So that an undefined one cannot win a search, it counts as -1 for ``mcc`` and
+        as 0 for the others, with a warning.
+
     Examples
     --------
-    >>> ImbalancedEvaluator(labelCol="status", metricName="fMeasure", beta=2).evaluate(scored)  # doctest: +SKIP
+    >>> scored = spark.range(100).selectExpr("id >= 96 as label", "id >= 92 as prediction")
+    >>> si.ImbalancedEvaluator(metricName="precision").evaluate(scored)
+    0.5
     """
 
     settings = {
@@ -89,5 +151,7 @@ class ImbalancedEvaluator(Stage, Evaluator):
         result = _measure(scored, self.getPositiveLabel(), self.getBeta(), ranks)
         if name not in result.metrics:
             raise ImbalError(f"{name} needs {'costs' if name in COST_METRICS else 'scores between 0 and 1'}.")
-        _warn_of_undefined(result, [name])
-        return result.metrics[name]
+        # Spark's searches take NaN for the best of all values.
+        worst = when_undefined(name)
+        _warn_of_undefined(result, [name], f"it counts as {worst:g}")
+        return worst if math.isnan(result.metrics[name]) else result.metrics[name]

@@ -1,5 +1,6 @@
 """The result of ``evaluate``."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spark_imbal.core.labels import Label
+from spark_imbal.evaluation.caught import ALERT_COUNTS, budget_table
 from spark_imbal.evaluation.ranking import Ranking
 from spark_imbal.evaluation.scored import Scored
 from spark_imbal.kernels.metrics import intervals
@@ -38,9 +40,23 @@ class Evaluation:
         Actual classes in rows; each class's own metrics; the ``low`` and ``high`` ends of 95% intervals.
     roc, pr, thresholds, calibration, topK : pandas.DataFrame
         For two classes with scores. A threshold t means ``score >= t``.
+    budget : pandas.DataFrame
+        With ``alerts``: a row ``rows`` and, with ``groupCol``, a row ``groups``. Its columns are the ``alerts`` raised
+        in all periods, their ``precision`` and ``recall`` and, with an amount, their ``amountShare``.
+
+    Examples
+    --------
+    >>> scored = spark.range(100).selectExpr("id >= 96 as label", "id / 100 as score", "id >= 92 as prediction")
+    >>> result = si.evaluate(scored, alerts=2)
+    >>> result.confusion.to_numpy().tolist()
+    [[92, 4], [0, 4]]
+    >>> result.budget
+          alerts  precision  recall
+    unit
+    rows       2        1.0     0.5
     """
 
-    def __init__(self, scored: Scored, ranking: Ranking | None, beta: float) -> None:
+    def __init__(self, scored: Scored, ranking: Ranking | None, beta: float, caught: Mapping[str, float]) -> None:
         self.classes: list[Label] = scored.classes
         self.positiveLabel, self.rows = scored.positive, scored.rows
         self.metrics: dict[str, float] = {}
@@ -69,6 +85,8 @@ class Evaluation:
         if scored.prediction and scored.grid:
             measured |= cost_metrics(scored.cost_sums[0], scored.constant_costs)
         self.metrics = {name: float(value) for name, value in measured.items()}
+        self.metrics |= {name: value for name, value in caught.items() if name not in ALERT_COUNTS}
+        self.budget = budget_table(caught)
         self.byClass = pd.DataFrame(each, pd.Index(self.classes, name="class"))
         self.roc = self.pr = self.thresholds = self.calibration = self.topK = None
         if ranking and self._positive is not None:
@@ -104,7 +122,7 @@ class Evaluation:
 
     def _tables(self) -> list[pd.DataFrame]:
         summary = pd.Series(self.metrics, name="value").rename_axis("metric").to_frame().join(self.intervals)
-        return [summary] if self.confusion is None else [summary, self.confusion]
+        return [table for table in (summary, self.confusion, self.budget) if table is not None]
 
     def __repr__(self) -> str:
         return "\n\n".join(table.to_string(float_format="{:,.4f}".format) for table in self._tables())

@@ -1,5 +1,6 @@
 """Any model's output, checked and counted in one pass, with its classes numbered."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_imbal.core.cost_columns import decision_costs, is_amount
 from spark_imbal.core.costs import COSTS, Costs, amounts_error
@@ -16,8 +18,11 @@ from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.label_columns import class_index, label_value, tagged_classes
 from spark_imbal.core.labels import Label, checked_counts, is_zero_one, positive_label, same_label
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import column, is_vector_type, require_columns, require_numeric
+from spark_imbal.core.schema import column, is_vector_type, require_numeric
+from spark_imbal.core.streams import require_batch
 from spark_imbal.engine.scoring import score_at, score_values
+from spark_imbal.engine.selection import Budget, tie_breakers
+from spark_imbal.evaluation.indexed import IndexedLabels
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _ABSENT = "(other)"
@@ -34,9 +39,12 @@ class Scored:
         prediction: str | None,
         weight: str | None,
         costs: Costs | None,
-        by: Sequence[str] = (),
+        by: Sequence[Column] = (),
+        budget: Budget | None = None,
+        amount: str | None = None,
     ) -> None:
         columns = {"label": label_value(df, label)}
+        require_batch(df, "Measuring scores or learning from them")
         if score == "score" and score not in df.columns:
             score = "probability" if "probability" in df.columns else None
         if prediction == "prediction" and prediction not in df.columns:
@@ -53,16 +61,39 @@ class Scored:
             {"weight": weight} if weight else {}
         )
         require_numeric(df, self._amounts.values(), "weights or costs")
-        require_columns(df, by, "the segments")
+        self.budget, self.has_amount = budget, bool(amount)
+        columns |= self._budget_columns(df, amount)
 
         columns |= {"said": label_value(df, prediction, "predictionCol")} if prediction else {}
         columns |= {"score": score_values(df, score)} if score else {}
         columns |= {inner: column(name).cast("double") for inner, name in self._amounts.items()}
-        columns |= {f"by{index}": column(name) for index, name in enumerate(by)}
-        self.narrow = df.select(*[value.alias(name) for name, value in columns.items()])
+        columns |= {f"by{index}": key for index, key in enumerate(by)}
         self.is_vector = bool(score) and is_vector_type(df.schema[score].dataType)  # type: ignore[index]
+        numbered = [score] if score and self.is_vector else []
+        numbered += [prediction] if prediction and isinstance(df.schema[prediction].dataType, T.NumericType) else []
+        self._indexed = IndexedLabels(df, label, [] if self.tag[0] else numbered)
+        self.narrow = df.select(*[value.alias(name) for name, value in (columns | self._indexed.columns).items()])
         self.weighted = bool(weight)
         self.weight = F.col("weight") if weight else F.lit(1.0)
+
+    def _budget_columns(self, df: DataFrame, amount: str | None) -> dict[str, Column]:
+        """What ``caught`` reads."""
+        budget = self.budget
+        if budget and not self.score:
+            raise ImbalError("A budget of alerts goes to the best scores, but there are none. Name a scoreCol.")
+        if amount and not budget and not self.prediction:
+            raise ImbalError(f"The share of {amount!r} that is caught needs a predictionCol, or a budget of alerts.")
+        if budget:
+            budget.check(df)
+        require_numeric(df, [amount], "the amounts")
+        self._amounts |= {"amount": amount} if amount else {}
+        if not budget:
+            return {}
+        self._amounts |= {"value": budget.valueCol} if budget.valueCol else {}
+        period = {f"per{index}": column(name) for index, name in enumerate(budget.perCols)}
+        ties = {f"tie{index}": tie for index, tie in enumerate(tie_breakers(df, self.prediction))}
+        self.period, self.ties = list(period), list(ties)
+        return period | ties | ({"member_of": column(budget.groupCol)} if budget.groupCol else {})
 
     def count(self, positive: Label | None) -> None:
         """Find the classes and the sums for each pair of an actual and a predicted class."""
@@ -75,11 +106,19 @@ class Scored:
         self.rows, self.counts = sum(counts.values()), counts
         said = {cell["said"] for cell in cells} if self.prediction else set()
         widths = {cell[end] for cell in cells for end in ("narrowest", "widest")} if self.is_vector else set()
-        self._choose_classes(said, widths, positive)
+        order, spare = self._indexed.order(cells, counts, said)
+        self.tag = (order, None) if order else self.tag
+        self._choose_classes(said, {width - spare for width in widths}, positive)
         if self.score:
             self.least, self.most = min(cell["least"] for cell in cells), max(cell["most"] for cell in cells)
         self.are_probabilities = bool(self.score) and self.least >= 0 and self.most <= 1
         self._add_up(cells)
+        if self.budget and 2 * sum(cell["different"] for cell in cells) < self.rows:
+            warnings.warn(
+                "Most rows are exact copies of others. Among tied scores a budget takes copies together, and they share"
+                " a label, so its precision can be far off. Keep a column that tells rows apart, such as an id.",
+                stacklevel=2,
+            )
 
     def _cells(self) -> list[Any]:
         weight, sums = "weight" if self.weighted else "1d", ["count(1) as rows"]
@@ -95,6 +134,8 @@ class Scored:
             sums += [f"count(1) - count_if({least} >= -1.7e308d and {most} <= 1.7e308d) as score_faults"]
             sums += [f"min({least}) as least", f"max({most}) as most"]
             sums += ["min(size(score)) as narrowest", "max(size(score)) as widest"] * self.is_vector
+        sums += self._indexed.sums
+        sums += ["approx_count_distinct(xxhash64(tie0, score)) as different"] if self.budget else []
         keys = ["label", "said"] if self.prediction else ["label"]
         return self.narrow.groupBy(keys).agg(*map(F.expr, sums)).limit(LIMITS.confusion_cells + 1).collect()
 

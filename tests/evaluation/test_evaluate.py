@@ -183,3 +183,21 @@ def test_only_negatives_give_nan_and_a_warning(spark, label, settings):
 def test_unusable_output_is_refused(spark, columns, message):
     with pytest.raises(si.ImbalError, match=message):
         si.evaluate(spark.range(8).selectExpr("id % 2 as label", *columns))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        (2, {"positiveLabel": 0, "beta": 2, "costs": COSTS}),
+        (2, {"scoreCol": None, "costs": COSTS, "amountCol": "amount"}),
+        (2, {"predictionCol": None, "costs": COSTS, "alerts": 20}),
+        (3, {"costs": si.Costs.matrix({0: {1: 1, 2: 2}, 1: {0: "amount", 2: 1}, 2: {0: 9, 1: 3}}), "weightCol": "w"}),
+    ],
+)
+def test_a_segment_gets_what_evaluate_gives_on_its_rows(spark, classes, settings):
+    df = spark.createDataFrame(scored_table(classes))
+    (row,) = si.evaluate_by(df, [F.col("month") > 0], **settings).where("rows = 600").collect()
+    result = si.evaluate(df.where("month > 0"), **settings)
+    assert row.asDict() == pytest.approx({"(month > 0)": True, "rows": 600, **result.metrics}, abs=1e-9)
+    assert (result.budget is None) == ("alerts" not in settings)

@@ -7,11 +7,25 @@ from scipy.special import expit, logit
 
 from spark_imbal.kernels.metrics.curves import Levels
 
-_NEAREST_TO_CERTAIN = 1e-7
+_NEARLY_CERTAIN = (1e-7, 1 - 1e-7)
+_PAST_EVERY_DOUBLE = (-746.0, 38.0)
+"""Log odds for 0 and 1, just past those of the nearest doubles."""
+
+Span = tuple[float, float]
 
 
-def _log_odds(scores: np.ndarray, are_probabilities: bool) -> np.ndarray:
-    return logit(np.clip(scores, _NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)) if are_probabilities else scores
+def _log_odds(probabilities: np.ndarray, span: Span | None) -> np.ndarray:
+    """Past the span they grow only slowly, so that scores of 0 and 1 keep their rank but do not dominate a fit."""
+    if span is None:
+        return logit(np.clip(probabilities, *_NEARLY_CERTAIN))
+    odds = np.clip(logit(np.clip(probabilities, 0, 1)), *_PAST_EVERY_DOUBLE)
+    inside = np.clip(odds, *span)
+    return inside + np.sign(odds - inside) * np.log1p(np.abs(odds - inside))
+
+
+def _span(probabilities: np.ndarray) -> Span:
+    odds = logit(np.append(probabilities[(probabilities > 0) & (probabilities < 1)], _NEARLY_CERTAIN))
+    return float(odds.min()), float(odds.max())
 
 
 @dataclass(frozen=True)
@@ -29,9 +43,11 @@ class SigmoidMap:
     shift: float
     logit: bool
     """Whether the scores are probabilities, and not already log odds or margins."""
+    span: Span | None = None
+    """The log odds that it was fitted on. A model that was saved without them clips its scores."""
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return expit(self.slope * _log_odds(scores, self.logit) + self.shift)
+        return expit(self.slope * (_log_odds(scores, self.span) if self.logit else scores) + self.shift)
 
 
 def fit_map(levels: Levels, method: str, are_probabilities: bool) -> IsotonicMap | SigmoidMap:
@@ -43,11 +59,12 @@ def fit_map(levels: Levels, method: str, are_probabilities: bool) -> IsotonicMap
 
         fitted = IsotonicRegression().fit(scores, positives / weights, sample_weight=weights)
         return IsotonicMap(fitted.X_thresholds_, fitted.y_thresholds_)
-    odds = _log_odds(scores, are_probabilities)
+    span = _span(scores) if are_probabilities else None
+    odds = _log_odds(scores, span) if are_probabilities else scores
     # Platt's targets keep the slope finite when the classes do not overlap; his prior is then taken back out.
     softened = positives * (1 - 1 / (positives.sum() + 2)) + negatives / (negatives.sum() + 2)
     slope = 1.0 if method == "prior" else _slope(odds, softened, weights)
-    return SigmoidMap(slope, _shift(slope * odds, positives.sum(), weights), are_probabilities)
+    return SigmoidMap(slope, _shift(slope * odds, positives.sum(), weights), are_probabilities, span)
 
 
 def _slope(odds: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> float:

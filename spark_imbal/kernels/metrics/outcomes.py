@@ -22,6 +22,15 @@ METRICS = LABEL_METRICS + RANK_METRICS + LOSS_METRICS + COST_METRICS
 SMALLER_IS_BETTER = ("errorRate", "logLoss", "brier", "cost")
 
 
+def when_undefined(name: str) -> float:
+    """The worst value of a metric, to stand for NaN in a search. It is finite, so that other folds still count.
+
+    ``savings`` has no worst value, but the rows alone make it undefined, for every candidate alike. The metrics of
+    which less is better are always defined.
+    """
+    return -1.0 if name == "mcc" else 0.0
+
+
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
     """NaN where the bottom is zero."""
     return top / np.where(bottom == 0, np.nan, bottom)
