@@ -32,6 +32,8 @@ _MODULES = {
     "drift": "evaluation.drift",
     "evaluate": "evaluation.evaluate",
     "Evaluation": "evaluation.result",
+    "Audit": "evaluation.audit",
+    "audit": "evaluation.audit",
     "evaluate_by": "evaluation.segments",
     "ADASYN": "sampling.adasyn",
     "BorderlineSMOTE": "sampling.borderline",
@@ -50,6 +52,7 @@ _MODULES = {
     "Pipeline": "workflow.pipeline",
     "stratified_folds": "workflow.splits",
     "stratified_split": "workflow.splits",
+    "time_split": "workflow.splits",
 }
 __all__ = sorted(_MODULES)
 

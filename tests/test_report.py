@@ -1,4 +1,5 @@
 import base64
+import copy
 import subprocess
 from html.parser import HTMLParser
 from types import SimpleNamespace
@@ -13,10 +14,15 @@ from sklearn import metrics
 
 import spark_imbal as si
 from spark_imbal.evaluation import plots
+from spark_imbal.evaluation.periods import Periods, Span
 from spark_imbal.evaluation.report import render_report
+from spark_imbal.evaluation.wording import Decision, percent
+from spark_imbal.kernels.metrics.findings import Finding
+from spark_imbal.kernels.metrics.outcomes import METRICS
 
 MARKUP = '<script>document.title="x"</script><i id="made">&amp;</i>'
 FORMULA = r"$\notacommand{5}$ to $10"
+CONTEXT = ("warning", "decision", "audit", "periods", "provenance")
 RANKING = pd.DataFrame(
     [
         [0.62, 0.58, 0.66, 0.12, 0.07, 0.17, 2.0, None],
@@ -26,6 +32,10 @@ RANKING = pd.DataFrame(
     ],
     index=[MARKUP, "plain", f"{FORMULA} 違約", "broken"],
     columns=["mean", "low", "high", "gain", "gainLow", "gainHigh", "seconds", "error"],
+)
+
+BY_MONTH = pd.DataFrame(
+    {"rows": [1500, 20], "positives": [30, 0], "accuracy": [0.9, 1], "recall": [0.25, np.nan]}, ["2024-01", "2024-02"]
 )
 
 
@@ -71,6 +81,13 @@ def report(evaluation):
         counts={MARKUP: {MARKUP: 1_000, FORMULA: 9_000}},
         importances={FORMULA: 0.25, MARKUP: 0.75},
         comparison=SimpleNamespace(table=RANKING, metric="averagePrecision", verdict=f"{MARKUP} wins."),
+        decision=Decision("tuned", 0.5, MARKUP),
+        costs=si.Costs(falsePositive=1500, falseNegative=MARKUP),
+        audit=si.Audit([Finding("key", "id", "Unique."), Finding(MARKUP, "leak", MARKUP)], ["key", MARKUP], ["v"], 9),
+        split=MARKUP,
+        spans={MARKUP: Span("2024-01-01", "2024-02-29", 0, 1)},
+        periods=Periods(MARKUP, "month", BY_MONTH),
+        provenance={"Input": MARKUP},
     )
 
 
@@ -81,7 +98,7 @@ def ax():
 
 def assert_markup_is_text(page):
     assert not {"script", "i"} & {tag for tag, _ in page.elements}
-    for section in ("head", "comparison", "counts", "confusion", "importances", "classes"):
+    for section in ("head", "comparison", "counts", "confusion", "importances", "classes", *CONTEXT):
         assert MARKUP in page.text[section], section
     assert f"Failed: No column {MARKUP}" in page.text["comparison"]
 
@@ -96,7 +113,7 @@ def test_users_text_stays_text(report):
 
 def test_the_report_refers_to_nothing_outside_itself(report):
     addresses = [found[key] for _, found in Page(report).elements for key in ("src", "href") if key in found]
-    assert [address.split(";")[0] for address in addresses] == ["data:image/svg+xml"] * 5
+    assert [address.split(";")[0] for address in addresses] == ["data:image/svg+xml"] * 6
     assert "url(" not in report
 
 
@@ -110,6 +127,41 @@ def test_the_report_shows_the_right_figures(report, rows):
     assert page.after("counts", FORMULA) == ["9,000 (90.0%)"]
     assert page.text["importances"][-4:] == [MARKUP, "75.0%", FORMULA, "25.0%"]
     assert page.after("comparison", MARKUP)[:4] == ["0.620", "0.580 to 0.660", "0.120", "0.070 to 0.170"]
+
+
+def test_the_report_leads_with_the_rare_class_and_ends_with_accuracy(report, rows):
+    page = Page(report)
+    (_, false_alarms), (misses, hits) = metrics.confusion_matrix(rows["positive"], rows["score"] >= 0.5)
+    assert list(page.text)[:2] == ["head", "warning"]
+    assert f"caught {hits} of them ({hits / 40:.1%}) and missed {misses}" in page.text["metrics"][1]
+    assert f"Of its {hits + false_alarms} alerts, {false_alarms} (" in page.text["metrics"][1]
+    names = [piece for section in ("metrics", "further") for piece in page.text[section] if piece in METRICS]
+    assert sorted(names) == sorted(METRICS)
+    assert names[:4] == ["averagePrecision", "recall", "precision", "cost"] and names[-2:] == ["accuracy", "errorRate"]
+
+
+def test_the_report_states_costs_parts_findings_and_periods(report):
+    page = Page(report)
+    assert page.text["decision"][-1] == f"A false alarm costs 1,500. A miss costs the row's {MARKUP!r}."
+    assert page.text["counts"][3:7] == [": 10,000 rows, from", "2024-01-01", "to", "2024-02-29"]
+    assert page.text["audit"][2:8] == ["leak", MARKUP, MARKUP, "id", "key", "Unique."]
+    assert "Not checked: 'v'" in page.text["audit"][-1]
+    assert page.after("periods", "period") == "rows positives recall 2024-01 1,500 30 0.250 2024-02 20 0 –".split()
+
+
+@pytest.mark.parametrize("index", [None, pd.Index(["groups"], name="unit")])
+def test_a_budget_and_the_amount_caught_are_shown(evaluation, index):
+    evaluation = copy.copy(evaluation)
+    evaluation.budget = pd.DataFrame({"alerts": [100], "precision": [0.3], "recall": [0.75]}, index)
+    evaluation.metrics = evaluation.metrics | {"amountShare": 0.875}
+    page = Page(render_report(evaluation, title="A model"))
+    assert page.text["budget"][-3:] == ["100", "0.300", "0.750"]
+    assert page.after("metrics", "amountShare")[0] == "0.875"
+
+
+def test_a_rare_class_is_never_rounded_away():
+    shares = [0, 0.00002, 0.0004, 0.25, 0.99998, 1]
+    assert list(map(percent, shares)) == ["0.0%", "0.0020%", "0.040%", "25.0%", "99.9980%", "100.0%"]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -127,7 +179,7 @@ def test_the_report_shows_the_right_figures(report, rows):
 def test_the_report_has_what_the_columns_allow(spark, rows, columns, present, absent):
     page = Page(render_report(si.evaluate(spark.createDataFrame(rows).selectExpr(*columns)), title="A model"))
     assert present <= page.text.keys()
-    assert not (absent | {"comparison", "importances"}) & page.text.keys()
+    assert not (absent | {"comparison", "importances", "budget", *CONTEXT}) & page.text.keys()
     assert not {"nan", "None", "inf"} & {word for pieces in page.text.values() for word in " ".join(pieces).split()}
 
 
@@ -137,7 +189,7 @@ def test_chromium_draws_the_report_offline_and_keeps_markup_as_text(report, tmp_
     page.write_text(report, encoding="utf-8")
     # Containers run as root, where Chromium's own sandbox cannot start.
     command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,2400"]
+    command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,4000"]
     command += ["--disable-lcd-text", f"--screenshot={screenshot}", "--dump-dom", page.as_uri()]
     opened = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
 

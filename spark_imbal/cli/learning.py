@@ -8,9 +8,11 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.cli import terminal
 from spark_imbal.cli.settings import Learning
-from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.evaluation.audit import Audit, audit_counted
 from spark_imbal.io.places import Place
 from spark_imbal.io.reading import Input
 from spark_imbal.workflow.recipes import Task
@@ -39,6 +41,19 @@ def describe_task(source: Input, job: Learning) -> tuple[Task, dict[Label, int]]
         costs=job.costs(), seed=job.seed, groupCol=job.group, timeCol=job.time,
     )  # fmt: skip
     return task, counts
+
+
+def audit_features(df: DataFrame, task: Task, counts: dict[Label, int]) -> Audit:
+    """Says what it suspects at once, so that the user can stop a long job."""
+    log.info("Auditing the features")
+    audit = audit_counted(df, task.labelCol, task.inputCols or [], counts)
+    terminal.say(f"\n{audit}" + ("" if audit.findings.empty else "\nUse --exclude to leave a column out."))
+    return audit
+
+
+def remind_of_leaks(audit: Audit) -> None:
+    if leaks := list(audit.findings.column[audit.findings.kind == "leak"]):
+        terminal.say(f"\nThese figures may be too good to be true: the audit suspects a leak in {listed(leaks)}.")
 
 
 def last_value(model: PipelineModel, attribute: str) -> Any:

@@ -1,9 +1,16 @@
 """An evaluation as a job gives it: on the terminal, and as metrics.json and report.html."""
 
+import json
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from spark_imbal.cli import terminal
+from spark_imbal.core.costs import Costs
+from spark_imbal.core.labels import Label
+from spark_imbal.evaluation import wording
+from spark_imbal.evaluation.audit import Audit
+from spark_imbal.evaluation.periods import Periods, Span
 from spark_imbal.evaluation.report import render_report
 from spark_imbal.io.places import Place
 from spark_imbal.io.record import RECORD
@@ -13,42 +20,106 @@ if TYPE_CHECKING:
 
 METRICS, REPORT = "metrics.json", "report.html"
 RESULTS = [METRICS, REPORT, RECORD]
+_NOT_SHOWN = {"input", "features", "output", "overwrite", "master", "conf", "option", "verbose"}
+"""Settings that the report gives elsewhere, or that say how the job ran and not what it did."""
 
 
 def write_results(
-    folder: Place, evaluation: "Evaluation", record: dict[str, Any], extra: dict[str, Any] | None = None, **report: Any
+    folder: Place,
+    evaluation: "Evaluation",
+    record: dict[str, Any],
+    extra: dict[str, Any] | None = None,
+    *,
+    counts: Mapping[str, Mapping[Label, int]] | None = None,
+    spans: Mapping[str, Span] | None = None,
+    decision: wording.Decision | None = None,
+    costs: Costs | None = None,
+    audit: Audit | None = None,
+    periods: Periods | None = None,
+    **report: Any,
 ) -> None:
-    """`extra` goes into metrics.json, and `report` to the report."""
-    confusion, intervals = evaluation.confusion, evaluation.intervals
+    """`extra` goes only into metrics.json, and `report` only to the report."""
+    confusion, intervals, budget = evaluation.confusion, evaluation.intervals, wording.budget_table(evaluation)
     content = {
-        "metrics": evaluation.metrics,
+        "metrics": {name: evaluation.metrics[name] for name in wording.in_order(evaluation.metrics)},
         "intervals": {} if intervals is None else intervals.to_dict("index"),
         "rows": evaluation.rows,
         "classes": evaluation.classes,
         "positiveLabel": evaluation.positiveLabel,
         "confusion": None if confusion is None else confusion.to_numpy().tolist(),
+        "budget": None if budget is None else budget.reset_index().to_dict("records"),
+        "threshold": decision and decision.threshold,
+        "decision": decision and {"rule": decision.rule, "description": decision.description},
+        "costs": costs and vars(costs),
+        "parts": {name: _part(classes, (spans or {}).get(name)) for name, classes in (counts or {}).items()},
+        "audit": audit and {"findings": audit.findings.to_dict("records"), "skipped": audit.skipped},
+        "periods": periods and _periods(periods),
     }
     (folder / METRICS).write_json(_finite(content | (extra or {})))
-    (folder / REPORT).write_text(render_report(evaluation, **report))
+    page = render_report(
+        evaluation, counts=counts, spans=spans, decision=decision, costs=costs, audit=audit, periods=periods,
+        provenance=_provenance(record), **report,
+    )  # fmt: skip
+    (folder / REPORT).write_text(page)
     (folder / RECORD).write_json(record)
+
+
+def _part(classes: Mapping[Label, int], span: Span | None) -> dict[str, Any]:
+    by_class = {str(label): rows for label, rows in classes.items()}
+    return {
+        "rows": sum(classes.values()),
+        "classes": by_class,
+        "first": span and span.first,
+        "last": span and span.last,
+    }
+
+
+def _periods(periods: Periods) -> dict[str, Any]:
+    return {"column": periods.column, "unit": periods.unit, "table": periods.table.reset_index().to_dict("records")}
+
+
+def _provenance(record: dict[str, Any]) -> dict[str, str]:
+    """From the record, in which secrets are already masked."""
+    settings = [
+        f"{name} = {json.dumps(value, ensure_ascii=False, default=str)}"
+        for name, value in record["settings"].items()
+        if name not in _NOT_SHOWN and value is not False and value not in (None, [], {})
+    ]
+    facts = {
+        "Command": f"spark-imbal {record['job']}",
+        "Finished": record["finished"],
+        "Input": record["settings"].get("input"),
+        "Features": ", ".join(record["features"]),
+        "Settings": "; ".join(settings),
+        "Versions": ", ".join(f"{name} {version}" for name, version in record["versions"].items()),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def _finite(value: Any) -> Any:
     """JSON has no NaN, so an undefined number is null."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def show_evaluation(evaluation: "Evaluation", title: str) -> None:
+def show_evaluation(evaluation: "Evaluation", title: str, periods: Periods | None = None) -> None:
+    terminal.say(f"\n{wording.headline(evaluation)}")
     if (confusion := evaluation.confusion) is not None:
         header = ["actual", *(f"predicted {label}" for label in confusion.columns)]
         terminal.show_table("Confusion matrix", header, confusion.itertuples())
-    if evaluation.positiveLabel is not None:
-        title += f"; the positive class is {evaluation.positiveLabel!r}"
     bounds = {} if evaluation.intervals is None else evaluation.intervals.to_dict("index")
     rows = [
-        [name, value, terminal.interval(bounds[name]["low"], bounds[name]["high"]) if name in bounds else None]
-        for name, value in evaluation.metrics.items()
+        [name, evaluation.metrics[name], terminal.interval(**bounds[name]) if name in bounds else None]
+        for name in wording.in_order(evaluation.metrics)
     ]
     terminal.show_table(title, ["metric", "value", "95% interval"], rows)
+    if (budget := wording.budget_table(evaluation)) is not None:
+        terminal.show_table("At a budget of alerts", [budget.index.name, *budget.columns], budget.itertuples())
+    if periods is not None:
+        # More would not fit in 80 columns.
+        names = wording.period_columns(periods.table)[:6]
+        header = ["period", *("avg prec" if name == "averagePrecision" else name for name in names)]
+        terminal.show_table(f"By {periods.unit}", header, periods.table[names].itertuples())

@@ -137,6 +137,7 @@ class Evaluate(Judged):
     prediction_col: str = Field("prediction", description="The column of predicted classes.")
     weight_col: str | None = Field(None, description="A column of row weights.")
     beta: float = Field(1.0, gt=0, description="Weight of recall in the F-measure.")
+    time: str | None = Field(None, description="Also give the metrics for each day, week or month of this column.")
 
 
 class Compare(Learning):

@@ -106,6 +106,13 @@ class Limits:
     budget_shards: int = 256
     """The shards among which a period's rows are ranked for a budget of alerts."""
 
+    # The audit.
+    audit_bins: int = 8_192
+    """Values of a column that are counted apart. More share bins."""
+    audit_counts: int = 4_000_000
+    """Columns times bins times classes. Past it, each column has fewer bins."""
+    audit_values_in_task: int = 2**24
+
     @contextmanager
     def changed(self, **sizes: int) -> Iterator[None]:
         """Other sizes, for the length of a ``with`` block."""

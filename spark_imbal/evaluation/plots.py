@@ -16,7 +16,10 @@ _GUIDE: dict[str, Any] = {"color": "#8b95a1", "linestyle": "--", "linewidth": 1}
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For users' text, which Matplotlib would otherwise read as a formula between two dollar signs."""
 _SHARE = (-0.02, 1.02)
+_BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 3, "columnspacing": 1}
+_COLOURS = {"precision": "C0", "recall": "C1", "averagePrecision": "C2"}
 _MOST_COUNTED_CLASSES = 15
+_MOST_TICKS = 3
 
 
 def roc(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
@@ -53,13 +56,15 @@ def calibration(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
     return _with_legend(ax, loc="upper left")
 
 
-def thresholds(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
+def thresholds(evaluation: "Evaluation", ax: Axes | None = None, chosen: float | None = None) -> Axes:
     table, ax = _curve(evaluation.thresholds, "A plot against the threshold"), _axes(ax)
     table = table[np.isfinite(table["threshold"])]
     # Thresholds fall, and any value between two of them flags the same rows as the higher one.
     for metric in ("precision", "recall", "fMeasure", "gMean"):
         ax.plot(table["threshold"], table[metric], drawstyle="steps-post", label=metric)
     ax.set(title="Metrics against the threshold", xlabel="Threshold (flag rows with this score or more)", ylim=_SHARE)
+    if chosen is not None and np.isfinite(chosen):
+        ax.axvline(chosen, label="in use", **_GUIDE)
     lines = list(ax.get_lines())
     if "cost" in table:
         right = ax.twinx()
@@ -68,7 +73,18 @@ def thresholds(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
         right.yaxis.set_major_formatter("{x:,.12g}")
         right.grid(False)
         right.spines["right"].set_visible(True)
-    return _with_legend(ax, handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=len(lines))
+    return _with_legend(ax, handles=lines, **_BELOW)
+
+
+def periods(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The metrics of each period, which ``table`` has in order. An undefined one leaves a gap."""
+    ax, places = _axes(ax), np.arange(len(table))
+    for metric in table.columns.intersection(["precision", "recall", "averagePrecision"]):
+        ax.plot(places, table[metric], marker="o", markersize=3, label=metric, color=_COLOURS[metric])
+    step = -(-len(table) // _MOST_TICKS)
+    ax.set_xticks(places[::step], list(map(str, table.index[::step])), **_AS_TYPED)
+    ax.set(title="Metrics by period", ylim=_SHARE, xlim=(-0.5, len(table) - 0.5))
+    return _with_legend(ax, **_BELOW)
 
 
 def confusion(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:

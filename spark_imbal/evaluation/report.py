@@ -14,14 +14,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from spark_imbal.evaluation import plots
+from spark_imbal.core.costs import Costs
+from spark_imbal.evaluation import plots, wording
 
 if TYPE_CHECKING:
     from spark_imbal import Evaluation
+    from spark_imbal.evaluation.audit import Audit
+    from spark_imbal.evaluation.periods import Periods, Span
 
 _MOST_FEATURES = 15
 _MOST_CLASSES_IN_MATRIX = 50
-_AMOUNTS = {"cost", "support", "k"}
+_WIDTH = 4.2
+_AMOUNTS = {"cost", "support", "k", "rows", "positives", "alerts"}
 _STYLE = {
     "axes.prop_cycle": cycler(color=["#2563a8", "#d9772b", "#3b9170", "#9b6bb5"]),
     "axes.edgecolor": "#8b95a1",
@@ -42,8 +46,18 @@ def render_report(
     counts: Mapping[str, Mapping[Any, float]] | None = None,
     importances: Mapping[str, float] | None = None,
     comparison: Any = None,
+    decision: wording.Decision | None = None,
+    costs: Costs | None = None,
+    audit: "Audit | None" = None,
+    split: str = "",
+    spans: "Mapping[str, Span] | None" = None,
+    periods: "Periods | None" = None,
+    provenance: Mapping[str, str] | None = None,
 ) -> str:
-    """``counts`` is {caption: {label: rows}}; ``comparison`` has a ``table``, a ``metric`` and a ``verdict``."""
+    """``counts`` is {part: {label: rows}}, ``spans`` the time that each part covers, and ``split`` how they were made.
+
+    ``comparison`` has a ``table``, a ``metric`` and a ``verdict``. ``provenance`` is what would repeat the run.
+    """
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("spark_imbal.evaluation", "."),
         autoescape=True,
@@ -51,31 +65,53 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(figure=_figure, amount=plots.amount, row_shares=plots.row_shares)
+    pages.filters.update(figure=_figure, amount=plots.amount, percent=wording.percent, row_shares=plots.row_shares)
     ranked = sorted((importances or {}).items(), key=lambda pair: -pair[1])
+    # Figures at a budget have a table of their own.
+    names = [name for name in wording.in_order(evaluation.metrics) if not name.endswith("AtBudget")]
     return pages.get_template("report.html.j2").render(
         title=title,
         evaluation=evaluation,
+        headline=wording.headline(evaluation),
+        leading=[name for name in names if name in wording.LEADING],
+        further=[name for name in names if name not in wording.LEADING],
+        meanings=wording.MEANINGS,
         intervals=evaluation.intervals.dropna().to_dict("index"),
+        by_class=evaluation.byClass[["support", *wording.in_order(evaluation.byClass.columns.drop("support"))]],
+        budget=wording.budget_table(evaluation),
+        decision=decision,
+        costs=wording.cost_lines(costs) if costs else [],
+        audit=audit,
+        split=split,
         counts=counts or {"evaluated": evaluation.byClass["support"].to_dict()},
+        spans=spans or {},
+        periods=periods,
+        period_columns=[] if periods is None else wording.period_columns(periods.table),
+        provenance=provenance or {},
         importances=ranked[:_MOST_FEATURES],
         features=len(ranked),
         comparison=comparison,
         most_classes=_MOST_CLASSES_IN_MATRIX,
-        pictures=_pictures(evaluation, comparison),
+        pictures=_pictures(evaluation, comparison, decision, periods),
     )
 
 
-def _pictures(evaluation: "Evaluation", comparison: Any) -> dict[str, str]:
-    widths = {"roc": 3.7, "pr": 3.7, "calibration": 3.7, "thresholds": 7.6}
+def _pictures(
+    evaluation: "Evaluation", comparison: Any, decision: wording.Decision | None, periods: "Periods | None"
+) -> dict[str, str]:
+    """All are narrow, so that their text can be read on a phone."""
+    curves: dict[str, Callable[..., Axes]] = {"roc": plots.roc, "pr": plots.pr, "calibration": plots.calibration}
+    curves["thresholds"] = partial(plots.thresholds, chosen=decision.threshold if decision else None)
     pictures = {
-        name: _picture(partial(getattr(plots, name), evaluation), width, 3.1)
-        for name, width in widths.items()
+        name: _picture(partial(draw, evaluation), _WIDTH, 3.3)
+        for name, draw in curves.items()
         if (table := getattr(evaluation, name)) is not None and not table.empty
     }
     if comparison is not None:
         draw = partial(plots.ranking, comparison.table, comparison.metric)
-        pictures["ranking"] = _picture(draw, 7.6, 0.8 + 0.28 * len(comparison.table))
+        pictures["ranking"] = _picture(draw, _WIDTH + 0.6, 0.8 + 0.28 * len(comparison.table))
+    if periods is not None and len(periods.table) > 1:
+        pictures["periods"] = _picture(partial(plots.periods, periods.table), _WIDTH, 3.0)
     return pictures
 
 

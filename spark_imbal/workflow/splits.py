@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.label_columns import class_counts, class_index, label_value
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import column, is_plain_type, quoted, require_columns, require_free
+from spark_imbal.core.schema import column, is_plain_type, require_columns, require_free
 from spark_imbal.core.settings import SEED, Rule, is_number, whole
+from spark_imbal.core.time_columns import require_times, time_value
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import solve
 from spark_imbal.engine.draws import allocated_value
@@ -24,10 +24,10 @@ from spark_imbal.engine.scoring import free_name
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.random.boundaries import find_boundaries
-from spark_imbal.kernels.random.hashing import POSITIONS
 from spark_imbal.kernels.random.quotas import dealt
 
 FOLDS = whole(2, 1_000)
+_LOW_BITS, _TIE_BITS = 11, 42
 _WEIGHTS = Rule(
     "Sequence[float]",
     "a list of two or more positive numbers",
@@ -48,11 +48,32 @@ def stratified_split(
 ) -> list[DataFrame]:
     """Disjoint parts in which every class has exactly its share of rows, to the nearest row.
 
-    With ``groupCol``, whole groups are dealt out, so the shares are close but not exact.
+    Parameters
+    ----------
+    df : DataFrame
+        The table.
+    weights : list of float
+        The parts' shares of the rows, two or more. They need not add up to 1.
+    labelCol : str
+        The column of classes.
+    seed : int
+        The same rows and seed give the same parts, whatever the partitioning or the order of rows.
+    groupCol : str, optional
+        Rows that share this column, such as a customer's, stay together. Shares are then close, but not exact.
+    idCol : str, optional
+        A column of unique keys. With it, a row's place does not depend on its other features, and less is read.
+
+    Returns
+    -------
+    list of DataFrame
+        One for each weight, with the table's own columns.
 
     Examples
     --------
-    >>> train, test = stratified_split(loans, [0.8, 0.2], labelCol="status", seed=7)  # doctest: +SKIP
+    >>> table = spark.range(100).selectExpr("id", "id < 10 as label")
+    >>> train, test = si.stratified_split(table, [0.8, 0.2], labelCol="label", seed=7)
+    >>> test.count(), test.where("label").count()
+    (20, 2)
     """
     weights = _WEIGHTS.check("weights", weights)
     require_columns(df, [labelCol], "labelCol")
@@ -72,9 +93,36 @@ def stratified_folds(
 ) -> DataFrame:
     """The table with a fold number from 0, which ``CrossValidator`` takes as its ``foldCol``.
 
+    Every fold has the same share of each class, to the nearest row.
+
+    Parameters
+    ----------
+    df : DataFrame
+        The table.
+    numFolds : int
+        The number of folds, from 2 to 1,000.
+    labelCol : str
+        The column of classes.
+    foldCol : str
+        The name of the new column.
+    seed : int
+        The same rows and seed give the same folds, whatever the partitioning or the order of rows.
+    groupCol : str, optional
+        Rows that share this column, such as a customer's, stay together. Shares are then close, but not exact.
+    idCol : str, optional
+        A column of unique keys. With it, a row's place does not depend on its other features, and less is read.
+
+    Returns
+    -------
+    DataFrame
+        The same rows and columns, and then ``foldCol``.
+
     Examples
     --------
-    >>> stratified_folds(loans, 5, labelCol="status", groupCol="customer")  # doctest: +SKIP
+    >>> table = spark.range(100).selectExpr("id", "id < 3 as label")
+    >>> folded = si.stratified_folds(table, 3, labelCol="label")
+    >>> sorted(row.fold for row in folded.where("label").collect())
+    [0, 1, 2]
     """
     require_columns(df, [labelCol], "labelCol")
     require_free(df, {"foldCol": foldCol})
@@ -122,35 +170,62 @@ def _dealt_out(table: Table, weights: list[float], seed: int, key: str | None, l
 
 
 def time_split(df: DataFrame, weights: Sequence[float], timeCol: str) -> list[DataFrame]:
-    """Parts in order of time, earliest first. Rows of the same time stay together."""
-    time = _time_value(df, timeCol)
-    rows, known, first = df.agg(F.count(F.lit(1)), F.count(time), F.min(time)).collect()[0]
-    if known < rows or not rows:
-        raise ImbalError(f"Column {timeCol!r} is null, or not a date or time, in {rows - known:,} of {rows:,} rows.")
+    """Parts in order of time, earliest first, so that a model is tested on later rows than it learned from.
 
-    def places(chunk: pa.Table) -> Block:
-        # The time at a rank is the same however its ties are broken.
-        return {"place": chunk[0].to_numpy() + 1j * np.random.default_rng().integers(POSITIONS, size=len(chunk))}
+    Rows of the same time stay together: those at a boundary all go to the later part. Otherwise each part has exactly
+    its share of the rows.
 
-    ranks = np.cumsum(dealt([rows], _WEIGHTS.check("weights", weights))[0])[:-1]
+    Parameters
+    ----------
+    df : DataFrame
+        The table.
+    weights : list of float
+        The parts' shares of the rows, two or more. They need not add up to 1.
+    timeCol : str
+        A date, a timestamp with or without a zone, a number, or text such as "2024-01-31 12:00:00". No row may lack it.
+
+    Returns
+    -------
+    list of DataFrame
+        One for each weight, with the table's own columns.
+
+    Examples
+    --------
+    >>> days = spark.range(10).selectExpr("date_add(date'2024-01-01', int(id)) as day")
+    >>> train, test = si.time_split(days, [0.8, 0.2], timeCol="day")
+    >>> train.count(), sorted(str(row.day) for row in test.collect())
+    (8, ['2024-01-09', '2024-01-10'])
+    """
+    weights, time = _WEIGHTS.check("weights", weights), time_value(df, timeCol)
+    times = df.select(time.alias("time"))
+    rows, known, first = times.selectExpr("count(1)", "count(time)", "min(time)").collect()[0]
+    require_times(timeCol, rows, known)
+
+    ranks = np.cumsum(dealt([rows], weights)[0])[:-1]
     search = partial(find_boundaries, place=lambda block: block["place"], ranks=ranks, rows=rows)
-    starts = [
-        first,
-        *solve(df.select(time.alias("time")), places, search, rows <= LIMITS.driver_rows).real.tolist(),
-        np.inf,
-    ]
-    if len(set(starts)) < len(starts):
-        raise ImbalError(f"Column {timeCol!r} has too few distinct times to give {len(weights)} parts of these sizes.")
-    return [df.where((time >= start) & (time < end)) for start, end in zip(starts, starts[1:])]
-
-
-def _time_value(df: DataFrame, name: str) -> Column:
-    require_columns(df, [name], "timeCol")
-    kind = df.schema[name].dataType
-    if isinstance(kind, T.NumericType):
-        return F.nanvl(column(name).cast("double"), F.lit(None))
-    if not is_plain_type(kind) or isinstance(kind, T.BooleanType):
+    places = solve(times, _time_places, search, rows <= LIMITS.driver_rows)[ranks < rows].tolist()
+    starts = [_time_at(place, isinstance(first, int)) for place in places]
+    if len({first, *starts}) < len(weights):
         raise ImbalError(
-            f"Column {name!r} for timeCol must be a date, a time or a number, but is {kind.simpleString()}."
+            f"Column {timeCol!r} has too few distinct times in its {rows:,} rows to give {len(weights)} parts of these"
+            " sizes. Use a finer time column, fewer parts or more even weights."
         )
-    return F.expr(f"double(unix_micros(try_cast({quoted(name)} as timestamp)))")
+    middle = [(time >= start) & (time < end) for start, end in zip(starts, starts[1:])]
+    return [df.where(condition) for condition in [time < starts[0], *middle, time >= starts[-1]]]
+
+
+def _time_places(chunk: pa.Table) -> Block:
+    """A double cannot hold all of a long, such as nanoseconds since 1970, so its last bits lead the imaginary part."""
+    times = chunk[0].to_numpy()
+    # The time at a rank is the same however its ties are broken.
+    ties = np.random.default_rng().integers(2**_TIE_BITS, size=len(times))
+    place = np.empty(len(times), dtype=complex)
+    if times.dtype.kind == "i":
+        place.real, place.imag = times >> _LOW_BITS, (times % 2**_LOW_BITS << _TIE_BITS) + ties
+    else:
+        place.real, place.imag = np.nan_to_num(times), ties
+    return {"place": place}
+
+
+def _time_at(place: complex, is_long: bool) -> float:
+    return (int(place.real) << _LOW_BITS) + (int(place.imag) >> _TIE_BITS) if is_long else place.real

@@ -31,9 +31,19 @@ def test_resample_balances_and_records_what_it_did(cli, payments):
 
 
 def test_train_score_and_evaluate_agree_with_scikit_learn(cli, payments):
-    cli(f"train --input in.parquet --output fit --label y --time id {COSTS} --minimum-risk --calibrate prior {SMALL}")
+    printed = cli(
+        f"train --input in.parquet --output fit --label y --time id {COSTS} --minimum-risk --calibrate prior {SMALL}"
+    )
     assert saved("fit/_job.json")["features"] == ["risk", "amount", "shop"]
-    assert Path("fit/report.html").stat().st_size
+    assert "no leak, id or constant" in printed and printed.index("averagePrecision") < printed.index("accuracy")
+    fit = saved("fit/metrics.json")
+    assert fit["parts"]["test"] == {"rows": 80, "classes": {"fraud": 8, "ok": 72}, "first": "320", "last": "399"}
+    assert (fit["decision"]["rule"], fit["threshold"], fit["costs"]["falseNegative"]) == (
+        "minimum risk",
+        None,
+        "amount",
+    )
+    assert "Each row has its own threshold" in Path("fit/report.html").read_text()
 
     latest = payments[payments.id >= 320]
     latest.to_csv("latest.csv", sep=";", index=False)
@@ -42,12 +52,46 @@ def test_train_score_and_evaluate_agree_with_scikit_learn(cli, payments):
     assert sorted(scored.id) == list(latest.id)
     missed, alarms = (scored[(scored.y == actual) & (scored.prediction != actual)] for actual in ("fraud", "ok"))
 
-    cli(f"evaluate --input scored --output judged --label y {COSTS}")
+    cli(f"evaluate --input scored --output judged --label y --time id {COSTS}")
     for result in map(saved, ["fit/metrics.json", "judged/metrics.json"]):
         assert result["confusion"] == confusion_matrix(scored.y, scored.prediction).tolist()
         assert result["metrics"]["cost"] == pytest.approx(missed.amount.sum() + 5 * len(alarms))
         precision = average_precision_score(scored.y == "fraud", scored.score)
         assert result["metrics"]["averagePrecision"] == pytest.approx(precision) and precision > 0.4
+        by_period = [
+            (str(start), len(rows), sum(rows.y == "fraud"), average_precision_score(rows.y == "fraud", rows.score))
+            for start, rows in scored.groupby(scored.id // 20 * 20)
+        ]
+        for row, (*counts, expected) in zip(result["periods"]["table"], by_period, strict=True):
+            assert [row["period"], row["rows"], row["positives"]] == counts
+            assert row["averagePrecision"] == pytest.approx(expected)
+    assert result["decision"]["rule"] == "given"
+
+
+@pytest.mark.slow
+def test_train_warns_of_a_leak_and_states_the_tuned_threshold(cli, payments):
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(payments.id, "D")
+    payments.assign(day=day.dt.date, refund=payments.amount.where(payments.y == "fraud")).to_parquet("in.parquet")
+    printed = cli(f"train --input in.parquet --output fit --label y --time day --tune minRecall=0.8 {SMALL}")
+    result, report = saved("fit/metrics.json"), Path("fit/report.html").read_text()
+    assert {(each["column"], each["kind"]) for each in result["audit"]["findings"]} == {
+        ("refund", "leak"),
+        ("id", "id"),
+    }
+    for text in (printed, report):
+        assert "too good to be true" in text and "It has a value in 40 of the 40 rows" in text
+        assert f"at least {result['threshold']:.4g}. It was tuned for the best precision with a recall of" in text
+    months = day[320:].dt.strftime("%Y-%m").value_counts().sort_index().to_dict()
+    assert {row["period"]: row["rows"] for row in result["periods"]["table"]} == months
+
+
+@pytest.mark.slow
+def test_compare_by_time_states_each_folds_period(cli, payments):
+    cli("compare --input in.parquet --output out --label y --time id --folds 3 --recipes plain")
+    result = saved("out/metrics.json")
+    ends = [(part["first"], part["last"], part["rows"]) for part in result["parts"].values()][1:]
+    assert ends == [(str(start), str(start + 99), 100) for start in range(0, 400, 100)]
+    assert (result["rows"], result["threshold"], result["audit"]["findings"]) == (300, 0.5, [])
 
 
 def test_undefined_metrics_are_null_and_labels_are_not_markup(cli):
@@ -95,6 +139,7 @@ def test_compare_writes_a_configuration_that_train_runs(cli, payments):
         ("resample --label y --set k", "NAME=VALUE"),
         ("score --model nowhere", "does not exist"),
         ("evaluate --label y --score-col rsk", "Did you mean 'risk'?"),
+        ("evaluate --label y --score-col risk --time y", "not a date or time"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_output(refused, payments, command, message):

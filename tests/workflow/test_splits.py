@@ -2,7 +2,7 @@ import pytest
 from tables import blobs, counts, values
 
 import spark_imbal as si
-from spark_imbal.workflow.splits import time_split
+from spark_imbal.core.limits import LIMITS
 
 
 def test_parts_are_disjoint_and_hold_each_classes_exact_share(spark):
@@ -30,12 +30,48 @@ def test_a_customer_never_sits_on_both_sides(spark):
     assert counts(train) == {True: 45, False: 705} and counts(test) == {True: 15, False: 235}
 
 
+def slow(time):
+    return pytest.param(time, marks=pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
-    "time", ["id div 3", "date_add(date'2024-01-01', int(id / 3))", "string(timestamp_seconds(id div 3))"]
+    "time",
+    [
+        "1700000000000000001L + id div 3",  # Nanoseconds, which a double would merge.
+        "date_add(date'2024-01-01', int(id / 3))",
+        "string(timestamp_seconds(id div 3))",
+        slow("-9223372036854775807L + id div 3"),
+        slow("tinyint(id div 3 - 20)"),
+        slow("cast(id div 3 / 100 as decimal(30, 2))"),
+        slow("cast(170000000000000001L + id div 3 as decimal(18, 0))"),
+        slow("case when id < 3 then double('-inf') when id > 95 then double('inf') else id div 3 / 7 end"),
+        slow("timestamp_micros(1700000000000000L + id div 3)"),
+        slow("cast(timestamp_micros(id div 3 - 9) as timestamp_ntz)"),
+        slow("concat('2024-1-', id div 3 div 2 + 1, if(id div 3 % 2 = 0, 'T09:00:00+02:00', 'T08:00:00Z'))"),
+    ],
 )
 def test_a_time_split_keeps_order_and_ties(spark, time):
-    early, late = time_split(spark.range(100).selectExpr("id", f"{time} as at"), [0.8, 0.2], "at")
+    early, late = si.time_split(spark.range(100).selectExpr("id", f"{time} as `paid.at`"), [0.8, 0.2], "paid.at")
     assert (sorted(values(early)), sorted(values(late))) == (list(range(78)), list(range(78, 100)))
+
+
+def test_times_without_a_zone_keep_their_order_in_an_hour_that_the_sessions_clocks_skip(spark):
+    df = spark.range(12).selectExpr("id", "timestamp_ntz'2024-03-31 02:00:00' + id * interval 10 minutes as at")
+    spark.conf.set("spark.sql.session.timeZone", "Europe/Berlin")
+    try:
+        assert [sorted(values(part)) for part in si.time_split(df, [1, 1], "at")] == [[*range(6)], [*range(6, 12)]]
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+
+@pytest.mark.slow
+def test_a_large_table_is_split_at_the_same_times(spark):
+    df = (
+        spark.range(0, 1000, 1, 5).selectExpr("id * 7 % 1000 as id").selectExpr("id", "1700000000000000000L + id as at")
+    )
+    with LIMITS.changed(driver_rows=10):
+        parts = si.time_split(df, [6, 3, 1], "at")
+    assert [sorted(values(part)) for part in parts] == [[*range(600)], [*range(600, 900)], [*range(900, 1000)]]
 
 
 def test_unusable_splits_are_refused(spark):
@@ -45,8 +81,10 @@ def test_unusable_splits_are_refused(spark):
         (lambda: si.stratified_folds(df, 1), "numFolds must be"),
         (lambda: si.stratified_folds(df, foldCol="same"), "already exists"),
         (lambda: si.stratified_folds(df, groupCol="gappy"), "null in 1 rows"),
-        (lambda: time_split(df, [1, 1], "gappy"), "in 1 of 20 rows"),
-        (lambda: time_split(df, [1, 1], "same"), "too few distinct times"),
+        (lambda: si.time_split(df, [1, 1], "gappy"), "in 1 of 20 rows"),
+        (lambda: si.time_split(df, [1, 1], "same"), "too few distinct times"),
+        (lambda: si.time_split(df.selectExpr("'31/01/2024' as at"), [1, 1], "at"), "must look like 2024-01-31"),
+        (lambda: si.time_split(df.selectExpr("true as at"), [1, 1], "at"), "but is boolean"),
     ]:
         with pytest.raises(si.ImbalError, match=message):
             split()

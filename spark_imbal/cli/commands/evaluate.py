@@ -1,9 +1,13 @@
+from typing import Any
+
 from pyspark.sql import SparkSession
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
+from spark_imbal.cli.decision import given_decision
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Evaluate, flag
+from spark_imbal.evaluation.periods import by_period, spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
@@ -13,18 +17,27 @@ def run(spark: SparkSession, job: Evaluate) -> None:
     output = FolderOutput(spark, job, RESULTS, [job.input])
     with open_input(spark, job) as source:
         source.require("--label", job.label)
+        source.require("--time", job.time)
         source.require("--cost-fp or --cost-fn", *job.cost_columns())
         for key in ("score_col", "prediction_col", "weight_col"):
             if key in job.model_fields_set or getattr(job, key) in source.df.columns:
                 source.require(flag(key), getattr(job, key))
         counts = {"input": source.classes(job, least=1)}
-        evaluation = si.evaluate(
-            source.df, labelCol=job.label, scoreCol=job.score_col, predictionCol=job.prediction_col,
-            positiveLabel=job.positive, weightCol=job.weight_col, costs=job.costs(), beta=job.beta,
-        )  # fmt: skip
+        spans = spans_of({"input": source.df}, job.time) if job.time else {}
+        columns: dict[str, Any] = {
+            "labelCol": job.label, "scoreCol": job.score_col, "predictionCol": job.prediction_col,
+            "positiveLabel": job.positive, "weightCol": job.weight_col, "costs": job.costs(), "beta": job.beta,
+        }  # fmt: skip
+        evaluation, periods = si.evaluate(source.df, **columns), None
+        if job.time:
+            periods = by_period(source.df, job.time, spans["input"], evaluation, counts["input"], **columns)
+    decision = given_decision(None if evaluation.confusion is None else job.prediction_col)
     with output.staged() as folder:
-        record = make_record(spark, job, [], **counts)
-        write_results(folder, evaluation, record, title=f"Evaluation of {job.label}", counts=counts)
+        write_results(
+            folder, evaluation, make_record(spark, job, [], **counts), title=f"Evaluation of {job.label}",
+            counts=counts, spans=spans, decision=decision, costs=job.costs(), periods=periods,
+            split="Every row of the input is measured. Whether the model saw any of them in training is not known.",
+        )  # fmt: skip
     terminal.show_counts(counts)
-    show_evaluation(evaluation, "Metrics")
+    show_evaluation(evaluation, "Metrics", periods)
     terminal.say(f"\nWrote {METRICS} and {REPORT} in {job.output}")

@@ -1,16 +1,32 @@
+from typing import Any
+
+from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame, SparkSession
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
-from spark_imbal.cli.learning import MODEL, describe_task, importances, last_value, output_column, save_model
+from spark_imbal.cli.decision import decision_of
+from spark_imbal.cli.learning import (
+    MODEL,
+    audit_features,
+    describe_task,
+    importances,
+    output_column,
+    remind_of_leaks,
+    save_model,
+)
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Train
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.label_columns import class_counts
+from spark_imbal.core.labels import Label
+from spark_imbal.core.schema import column
+from spark_imbal.engine.frames import cached
+from spark_imbal.evaluation.periods import Periods, Span, by_period, spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
-from spark_imbal.workflow.recipes import CLASSIFIERS
+from spark_imbal.workflow.recipes import CLASSIFIERS, Task
 from spark_imbal.workflow.splits import time_split
 
 
@@ -27,27 +43,43 @@ def run(spark: SparkSession, job: Train) -> None:
         if lost := [label for label, rows in kept.items() if not rows]:
             raise ImbalError(f"The split leaves no row of class {listed(lost)} to train on. Lower --test-size.")
         counts = {"input": everything, "training": kept, "test": held_out}
+        spans = spans_of({"training": train, "test": test}, job.time) if job.time else {}
         terminal.show_counts(counts)
+        for name, span in spans.items():
+            terminal.say(f"The {name} rows run from {span.first} to {span.last}.")
+        audit = audit_features(source.df, task, everything)
 
         model = pipeline.fit(train)
         log.info("Testing on the held-out rows")
-        scored, score = model.transform(test), output_column(model, "score")
-        evaluation = si.evaluate(
-            scored, labelCol=job.label, positiveLabel=task.positiveLabel, costs=task.costs,
-            scoreCol=score if score in scored.columns else output_column(model, "probability"),
-            predictionCol=output_column(model, "prediction"),
-        )  # fmt: skip
-        threshold = last_value(model, "threshold") if job.tune else None
+        evaluation, periods = _tested(model, test, task, held_out, spans.get("test"))
+        decision = decision_of(pipeline.getStages(), task.positiveLabel, model)
         with output.staged() as folder:
             save_model(model, folder, source.df, [*features, *(job.cost_columns() if job.minimum_risk else [])])
             write_results(
-                folder, evaluation, make_record(spark, job, features, **counts), {"threshold": threshold},
-                title=f"{job.method} on {job.label}", counts=counts, importances=importances(model),
+                folder, evaluation, make_record(spark, job, features, **counts), title=f"{job.method} on {job.label}",
+                counts=counts, spans=spans, split=_split_in_words(job), decision=decision, costs=task.costs,
+                audit=audit, periods=periods, importances=importances(model),
             )  # fmt: skip
-    show_evaluation(evaluation, "Metrics on the test rows")
-    if threshold is not None:
-        terminal.say(f"\nThe model predicts {task.positiveLabel!r} where the score is at least {threshold:.4g}.")
+    show_evaluation(evaluation, "Metrics on the test rows", periods)
+    terminal.say(f"\n{decision.description}")
+    remind_of_leaks(audit)
     terminal.say(f"\nWrote {MODEL}/, {METRICS} and {REPORT} in {job.output}")
+
+
+def _tested(
+    model: PipelineModel, test: DataFrame, task: Task, counts: dict[Label, int], span: Span | None
+) -> tuple["si.Evaluation", Periods | None]:
+    scored, score, prediction = model.transform(test), output_column(model, "score"), output_column(model, "prediction")
+    score = score if score in scored.columns else output_column(model, "probability")
+    columns: dict[str, Any] = {"labelCol": task.labelCol, "scoreCol": score, "predictionCol": prediction}
+    columns |= {"positiveLabel": task.positiveLabel, "costs": task.costs}
+    if not (task.timeCol and span):
+        return si.evaluate(scored, **columns), None
+    used = [task.labelCol, score, prediction, task.timeCol, *(task.costs._columns() if task.costs else [])]
+    # Cached, so that the model runs once.
+    with cached(scored.select(*map(column, dict.fromkeys(used)))) as narrow:
+        evaluation = si.evaluate(narrow, **columns)
+        return evaluation, by_period(narrow, task.timeCol, span, evaluation, counts, **columns)
 
 
 def _heeds_costs(job: Train) -> bool:
@@ -59,3 +91,13 @@ def _split(df: DataFrame, job: Train) -> list[DataFrame]:
     if job.time:
         return time_split(df, shares, job.time)
     return si.stratified_split(df, shares, labelCol=job.label, seed=job.seed, groupCol=job.group, idCol=job.id)
+
+
+def _split_in_words(job: Train) -> str:
+    if job.time:
+        how = f"are the latest by {job.time!r}"
+    elif job.group:
+        how = f"are whole groups of {job.group!r}, drawn at random"
+    else:
+        how = "were drawn at random, the same share of each class"
+    return f"Every metric is measured on the test rows, which the model never saw. They {how}."

@@ -1,0 +1,168 @@
+"""``audit``: columns that should not be features."""
+
+import html
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.errors import ImbalError, listed
+from spark_imbal.core.label_columns import class_counts, class_index, label_value
+from spark_imbal.core.labels import Label
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.schema import column, is_plain_type, require_columns
+from spark_imbal.core.settings import NAMES
+from spark_imbal.engine.blocks import streamed
+from spark_imbal.engine.exchange import partitions_for
+from spark_imbal.engine.naming import inner_names
+from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.metrics.findings import Finding, findings_of
+from spark_imbal.kernels.metrics.leaks import crowded_bins
+from spark_imbal.kernels.metrics.summaries import Bins, Summary, summarise
+
+_ADVICE = {
+    "leak": "Leave a leak out, unless its value is known at the moment when the model has to decide.",
+    "id": "Leave an id out: a model can only memorise it.",
+    "constant": "A constant teaches a model nothing. Check that it was read and joined correctly.",
+}
+_FEWEST_BINS = 32
+
+
+class Audit:
+    """The columns that ``audit`` suspects. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    findings : pandas.DataFrame
+        A row for each finding, leaks first: its ``column``, its ``kind`` ("leak", "id" or "constant") and a
+        ``message`` with the evidence. It is empty when nothing is suspected.
+    columns : list of str
+        The columns that were checked.
+    skipped : list of str
+        The columns that were not, because they are Vectors, arrays or of another nested or binary type.
+    rows : int
+        The labelled rows, all of which were read.
+
+    Examples
+    --------
+    >>> table = spark.range(100).selectExpr("id", "'EUR' as currency", "id % 10 = 0 as label")
+    >>> si.audit(table, labelCol="label").findings[["column", "kind"]]
+         column      kind
+    0        id        id
+    1  currency  constant
+    """
+
+    def __init__(self, findings: Sequence[Finding], columns: list[str], skipped: list[str], rows: int) -> None:
+        ordered = sorted(findings, key=lambda finding: list(_ADVICE).index(finding.kind))
+        self.findings = pd.DataFrame(ordered, columns=list(Finding._fields))
+        self.columns, self.skipped, self.rows = columns, skipped, rows
+
+    def _headline(self) -> str:
+        kinds = self.findings["kind"].value_counts()
+        seen = ", ".join(_counted(kinds[kind], f"suspected {kind}") for kind in _ADVICE if kind in kinds)
+        scope = f"Checked {_counted(len(self.columns), 'column')} in {_counted(self.rows, 'row')}"
+        return f"{scope}: {seen.replace('suspected constant', 'constant') or 'no leak, id or constant'}."
+
+    def _notes(self) -> list[str]:
+        notes = [advice for kind, advice in _ADVICE.items() if kind in set(self.findings["kind"])]
+        if self.skipped:
+            notes.append(f"Not checked: {listed(self.skipped)}. Audit the plain columns that they were made from.")
+        return notes
+
+    def __repr__(self) -> str:
+        lines = [f"- {name!r} ({kind}): {message}" for name, kind, message in self.findings.itertuples(index=False)]
+        return "\n".join([self._headline(), *lines, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            table = "" if self.findings.empty else self.findings.to_html(index=False, justify="left")
+        first, *rest = (f"<p>{html.escape(line)}</p>" for line in [self._headline(), *self._notes()])
+        return "".join([first, table, *rest])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def audit(df: DataFrame, labelCol: str, inputCols: Sequence[str] | None = None) -> Audit:
+    """Look for columns that give the label away, ids and constants, before a model learns from them.
+
+    A leak is a column in which a value, a range of values or being missing all but settles a row's class. An id has
+    different text, or a different whole number, in each row. Columns are judged one at a time, on every labelled row.
+
+    Parameters
+    ----------
+    df : DataFrame
+        The table. Rows whose label is null or NaN are left out.
+    labelCol : str
+        The column of classes, of which there may be two or many.
+    inputCols : list of str, optional
+        The columns to check. Default: all but the label. Vectors and nested columns are named as skipped.
+
+    Returns
+    -------
+    Audit
+        The findings, each with the counts behind it.
+
+    Examples
+    --------
+    >>> payments = spark.range(1000).selectExpr(
+    ...     "id % 50 = 0 as fraud", "id % 37 as amount", "if(id % 50 = 0, 'chargeback', null) as dispute"
+    ... )
+    >>> si.audit(payments, labelCol="fraud")
+    Checked 2 columns in 1,000 rows: 1 suspected leak.
+    - 'dispute' (leak): It has a value in 20 of the 20 rows of class True, and in none of the 980 other rows.
+    Leave a leak out, unless its value is known at the moment when the model has to decide.
+    """
+    require_columns(df, [labelCol], "labelCol")
+    others = [name for name in df.columns if name != labelCol]
+    names = others if inputCols is None else list(dict.fromkeys(NAMES.check("inputCols", inputCols)))
+    require_columns(df, names, "inputCols")
+    if labelCol in names:
+        raise ImbalError(f"The label {labelCol!r} is among the columns to check. Take it out of inputCols.")
+    if not 0 < len(names) <= LIMITS.feature_columns:
+        raise ImbalError(
+            f"There are {len(names):,} columns to check. Name from 1 to {LIMITS.feature_columns:,} in inputCols."
+        )
+    return audit_counted(df, labelCol, names, class_counts(df, labelCol, skip_nulls=True))
+
+
+def audit_counted(df: DataFrame, label: str, names: Sequence[str], counts: Mapping[Label, int]) -> Audit:
+    """``audit`` for a caller who has checked the names and counted the classes."""
+    kinds = {field.name: field.dataType for field in df.schema}
+    checked = [name for name in names if is_plain_type(kinds[name]) or kinds[name].typeName() in ("void", "null")]
+    summaries = _summaries(df, label, counts, dict.fromkeys(checked))
+    crowded = {name: bins for name, summary in summaries.items() if (bins := crowded_bins(summary))}
+    for name, finer in _summaries(df, label, counts, crowded).items():
+        summaries[name] = summaries[name].refined(finer)
+    findings = [each for name in checked for each in findings_of(name, summaries[name], list(counts))]
+    return Audit(findings, checked, [name for name in names if name not in summaries], sum(counts.values()))
+
+
+def _summaries(
+    df: DataFrame, label: str, counts: Mapping[Label, int], within: Mapping[str, Bins | None]
+) -> dict[str, Summary]:
+    """One pass over the columns that ``within`` names, for all their values or for those in some bins."""
+    if not within:
+        return {}
+    names, classes = list(within), len(counts)
+    width = len(names) * (classes + 3)
+    most_bins = int(np.clip(LIMITS.audit_counts // width, _FEWEST_BINS, LIMITS.audit_bins))
+    inner = inner_names([*names, "cohort"])
+    values = [column(name) if name == own else column(name).alias(own) for name, own in zip(names, inner)]
+    rows = df.select(*values, class_index(label_value(df, label), list(counts)).alias(inner[-1]))
+
+    def block(chunk: pa.Table) -> Block:
+        chunk = chunk.filter(chunk[inner[-1]].is_valid()) if chunk[inner[-1]].null_count else chunk
+        return {"labels": chunk[inner[-1]].to_numpy(), "columns": chunk.columns}
+
+    def measure(block: Block) -> dict[str, Summary]:
+        return {
+            name: summarise(values, block["labels"], classes, most_bins, within[name])
+            for name, values in zip(names, block["columns"])
+        }
+
+    tasks = partitions_for(sum(counts.values()) * len(names) / LIMITS.audit_values_in_task)
+    return streamed(rows, block, tasks).total(measure, state_bytes=8 * most_bins * width + 2**15 * len(names))

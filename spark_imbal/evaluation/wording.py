@@ -1,0 +1,102 @@
+"""An evaluation in plain words and in order of importance, for the report and the terminal alike."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from spark_imbal.core.costs import Cost, Costs, _Matrix
+from spark_imbal.evaluation.plots import amount
+
+if TYPE_CHECKING:
+    from spark_imbal import Evaluation
+
+MEANINGS = {
+    "averagePrecision": "Precision, averaged over every recall. A random ranking gets the class's share of the rows.",
+    "recall": "The share of positive rows that were alerted.",
+    "precision": "The share of alerts that were right.",
+    "cost": "The total cost of the decisions.",
+    "savings": "The share saved of the cost of the best constant decision.",
+    "amountShare": "The share of the positive rows' amount that was alerted.",
+    "amountCaught": "The share of the positive rows' amount that was alerted.",
+    "fMeasure": "The harmonic mean of precision and recall.",
+    "mcc": "The correlation of the predicted and the actual class.",
+    "areaUnderROC": "The chance that a positive row scores above a negative one.",
+    "gMean": "The geometric mean of the classes' recalls.",
+    "balancedAccuracy": "The mean of the classes' recalls.",
+    "specificity": "The share of negative rows that were left alone.",
+    "logLoss": "The error of the scores as probabilities. Lower is better.",
+    "brier": "The squared error of the scores as probabilities. Lower is better.",
+    "accuracy": "The share of all rows decided rightly. It says little of a rare class.",
+    "errorRate": "The share of all rows decided wrongly.",
+}
+"""What matters most for a rare class comes first."""
+LEADING = tuple(MEANINGS)[: list(MEANINGS).index("fMeasure")]
+
+
+class Decision(NamedTuple):
+    """How scores became predictions. ``threshold`` is None where no one score parts the classes."""
+
+    rule: str
+    threshold: float | None
+    description: str
+
+
+def in_order(metrics: Iterable[str]) -> list[str]:
+    names = list(metrics)
+    return [name for name in MEANINGS if name in names] + [name for name in names if name not in MEANINGS]
+
+
+def budget_table(evaluation: "Evaluation") -> pd.DataFrame | None:
+    """The figures at a budget of alerts, with an index that names each row."""
+    budget: pd.DataFrame | None = getattr(evaluation, "budget", None)
+    return budget if budget is None or budget.index.name else budget.set_index("alerts")
+
+
+def period_columns(table: pd.DataFrame) -> list[str]:
+    """The few columns of a table of periods that are shown."""
+    return [name for name in ("rows", "positives", *LEADING) if name in table]
+
+
+def headline(evaluation: "Evaluation") -> str:
+    """What became of the positive class or, among many classes, of the rarest."""
+    support = evaluation.byClass["support"]
+    label = support[support > 0].idxmin() if evaluation.positiveLabel is None else evaluation.positiveLabel
+    place = evaluation.classes.index(label)
+    label, rows = evaluation.classes[place], support.iloc[place]
+    unit = "rows" if support.dtype.kind == "i" else "rows by weight"
+    role = "rarest" if evaluation.positiveLabel is None else "positive"
+    opening = (
+        f"The {role} class, {label!r}, has {amount(rows)} of the {amount(support.sum())} {unit}"
+        f" ({percent(rows / support.sum())})."
+    )
+    if evaluation.confusion is None or not rows:
+        return opening
+    hits, alerts = evaluation.confusion.iat[place, place], evaluation.confusion.iloc[:, place].sum()
+    if not alerts:
+        return f"{opening} The model never predicted it."
+    return (
+        f"{opening} The model caught {amount(hits)} of them ({percent(hits / rows)}) and missed {amount(rows - hits)}."
+        f" Of its {amount(alerts)} alerts, {amount(alerts - hits)} ({percent(1 - hits / alerts)}) were false."
+    )
+
+
+def percent(share: float) -> str:
+    """A rare class is never shown as 0.0%, nor the rest as 100.0%."""
+    edge = min(share, 1 - share)
+    return f"{share:.{1 if not 0 < edge < 0.001 else 2 - math.ceil(math.log10(100 * edge))}%}"
+
+
+def cost_lines(costs: Costs) -> list[str]:
+    if isinstance(costs, _Matrix):
+        cells = [(actual, said, cost) for actual, row in costs.cells.items() for said, cost in row.items()]
+        return [f"Predicting {said!r} for class {actual!r} costs {priced(cost)}." for actual, said, cost in cells]
+    outcomes = {"A false alarm": costs.falsePositive, "A miss": costs.falseNegative}
+    right = {"A right alert": costs.truePositive, "A negative row that is left alone": costs.trueNegative}
+    outcomes |= {name: cost for name, cost in right.items() if cost}
+    return [f"{name} costs {priced(cost)}." for name, cost in outcomes.items()]
+
+
+def priced(cost: Cost) -> str:
+    return f"the row's {cost!r}" if isinstance(cost, str) else f"{cost:,.12g}"
