@@ -1,8 +1,10 @@
 """Reading the saved format, which needs no Spark."""
 
+import hashlib
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,44 @@ from spark_imbal.core.costs import Costs
 from spark_imbal.core.errors import ImbalError
 
 FORMAT_VERSION = 2
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Gives one error for the many ways in which Spark, Connect and Arrow report a damaged file."""
+    try:
+        yield
+    except ImbalError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise ImbalError(
+            f"{path} is not a whole saved stage: it is missing, truncated or damaged. Check the path, or save it"
+            f" again. ({type(error).__name__}: {cause})"
+        ) from error
+
+
+def require_known_version(path: str, metadata: dict[str, Any]) -> None:
+    if metadata["formatVersion"] > FORMAT_VERSION:
+        raise ImbalError(
+            f"{path} was saved in format version {metadata['formatVersion']}, which is newer than this release reads"
+            f" ({FORMAT_VERSION}). Upgrade spark-imbal."
+        )
+
+
+def checked_data(metadata: dict[str, Any], read_chunks: Callable[[], Iterable[Any]]) -> bytes:
+    """A stage's archive of arrays, from the (start, bytes) rows of its ``data`` folder."""
+    if not metadata["dataSha256"]:
+        return b""
+    data = b"".join(chunk for _, chunk in sorted(read_chunks()))
+    if hashlib.sha256(data).hexdigest() != metadata["dataSha256"]:
+        raise ValueError("the data does not match its checksum")
+    return data
+
+
+def stage_folder(uid: str, index: int, stages: int) -> str:
+    """Where, within its own folder, Spark keeps one stage of a pipeline."""
+    return f"stages/{index:0{len(str(stages))}}_{uid}"
 
 
 def unpacker(data: bytes, load_stage: Callable[[int], Any], trusted: bool) -> Callable[[Any], Any]:

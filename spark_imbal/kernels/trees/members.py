@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from spark_imbal.kernels.arrays import Matrix
-from spark_imbal.kernels.trees.tree import Tree
+from spark_imbal.kernels.trees.attribution import Attribution, of_class, through_softmax, tree_shap
+from spark_imbal.kernels.trees.tree import LEAF, Tree
 
 Scorer = Callable[[Matrix], np.ndarray]
+Explainer = Callable[[Matrix, np.ndarray], Attribution]
+"""From rows, and a class for each, to the parts of that class's probability."""
 
 
 def normalised(values: np.ndarray) -> np.ndarray:
@@ -32,6 +35,10 @@ class Member:
     def _scorer(self, classes: int) -> Scorer:
         raise NotImplementedError
 
+    def explainer(self, classes: int) -> Explainer:
+        """Loads what explaining needs. Only members made of trees have one."""
+        raise NotImplementedError
+
     @staticmethod
     def from_saved(saved: dict[str, Any]) -> "Member":
         fields = {name: value for name, value in saved.items() if name != "kind"}
@@ -47,10 +54,24 @@ class XGBoostMember(Member):
     kind = "xgboost"
     model: bytes
 
-    def _scorer(self, classes: int) -> Scorer:
+    def booster(self) -> Any:
         import xgboost
 
-        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
+
+    def explainer(self, classes: int) -> Explainer:
+        booster = self.booster()
+
+        def explain(rows: Matrix, toward: np.ndarray) -> Attribution:
+            parts = tree_shap(booster, rows)
+            if classes == 2:  # The one margin is the second class's, over a margin of 0 for the first.
+                parts = np.concatenate([np.zeros_like(parts), parts], axis=2)
+            return through_softmax(parts[:, :-1], parts[:, -1], toward)
+
+        return explain
+
+    def _scorer(self, classes: int) -> Scorer:
+        booster = self.booster()
 
         def score(rows: Matrix) -> np.ndarray:
             rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
@@ -67,6 +88,16 @@ class TreeMember(Member):
 
     def _scorer(self, classes: int) -> Scorer:
         return lambda rows: self.tree.shares[self.tree.leaves(rows)].astype(np.float64)
+
+    def explainer(self, classes: int) -> Explainer:
+        shares = self.tree.shares.astype(np.float64)
+
+        def explain(rows: Matrix, toward: np.ndarray) -> Attribution:
+            parts = np.zeros((*rows.shape, classes))
+            self.tree.add_path_changes(rows, shares, parts)
+            return Attribution(of_class(parts, toward), shares[0, toward])
+
+        return explain
 
 
 @dataclass
@@ -88,9 +119,29 @@ class BoostedMember(Member):
             votes = np.zeros((rows.shape[0], classes))
             for tree, alpha in zip(self.trees, self.alphas):
                 votes[np.arange(len(votes)), tree.decision[tree.leaves(rows)]] += alpha
-            return softmax(votes * (self.sharpness or 2 / (classes - 1)), axis=1)
+            return softmax(votes * self._factor(classes), axis=1)
 
         return score
+
+    def _factor(self, classes: int) -> float:
+        return self.sharpness or 2 / (classes - 1)
+
+    def explainer(self, classes: int) -> Explainer:
+        # A leaf gives its whole vote to one class. Above it, the classes' shares stand for the vote to expect.
+        votes = [
+            np.where((tree.feature == LEAF)[:, None], np.eye(classes)[tree.decision], tree.shares)
+            * (alpha * self._factor(classes))
+            for tree, alpha in zip(self.trees, self.alphas)
+        ]
+        start = sum((each[0] for each in votes), np.zeros(classes))
+
+        def explain(rows: Matrix, toward: np.ndarray) -> Attribution:
+            parts = np.zeros((*rows.shape, classes))
+            for tree, values in zip(self.trees, votes):
+                tree.add_path_changes(rows, values, parts)
+            return through_softmax(parts, np.tile(start, (len(parts), 1)), toward)
+
+        return explain
 
 
 @dataclass

@@ -48,6 +48,21 @@ class Tree:
         parts = [self._walk(rows[start : start + step].toarray(), column) for start in range(0, rows.shape[0], step)]
         return np.concatenate([np.empty(0, dtype=np.intp), *parts])
 
+    def add_path_changes(self, rows: Any, values: np.ndarray, totals: np.ndarray) -> None:
+        """Credit each step from the root to a row's leaf to the feature that was split on (Saabas's method).
+
+        ``values`` is nodes by classes, and ``totals`` rows by features by classes.
+        """
+        splits = np.flatnonzero(self.feature != LEAF)
+        parents = np.zeros(len(self.feature), dtype=np.intp)
+        parents[self.children[splits]] = splits[:, None]
+        node, row = self.leaves(rows), np.arange(rows.shape[0])
+        while (below_root := node != 0).any():
+            node, row = node[below_root], row[below_root]
+            parent = parents[node]
+            totals[row, self.feature[parent]] += values[node] - values[parent]
+            node = parent
+
     def _walk(self, rows: np.ndarray, column: np.ndarray) -> np.ndarray:
         reached = np.zeros(len(rows), dtype=np.intp)
         moving = np.arange(len(rows) if self.feature[0] != LEAF else 0)

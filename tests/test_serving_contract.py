@@ -1,0 +1,178 @@
+"""Spark, a stream and a Predictor give the same scores, predictions and reasons. Each model is fitted once."""
+
+import json
+from datetime import timedelta, timezone
+from functools import cache, reduce
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from pyspark.ml import PipelineModel
+from pyspark.ml.feature import StringIndexer, VectorAssembler
+from pyspark.sql import functions as F
+from stages import CLASSIFIERS, COSTS, SCHEMA, mixed_rows
+
+import spark_imbal as si
+from spark_imbal.classifiers.features import encoder_inputs
+from spark_imbal.kernels.features.encoding import Encoder
+from spark_imbal.serving.rows import Rows
+
+ESTIMATORS = {type(stage).__name__: stage for stage in CLASSIFIERS}
+# Both follow x0, which tells the classes apart, so that the trees split on them.
+ADDED = {
+    "net. price`": "cast(x0 * 1000 + id % 700 as decimal(12, 2))",
+    "paid_at": "if(id % 13 = 0, null, timestamp_seconds(1700000000 + int(x0 * 1e6) + id % 9 * 200000))",
+    "is_new": "if(id % 7 = 0, null, id % 2 = 0)",
+}
+INPUTS = ["x1", "count", "city", *ADDED]
+
+
+@pytest.fixture(scope="module")
+def folder(spark, tmp_path_factory):
+    """Rows to train on, and new ones with a city that those lack."""
+    path = tmp_path_factory.mktemp("serving")
+    table = spark.createDataFrame(mixed_rows(), SCHEMA).coalesce(1)
+    table = table.select("*", *[F.expr(value).alias(name) for name, value in ADDED.items()])
+    table.write.parquet(str(path / "train"))
+    new = table.where("id >= 130").withColumn("city", F.expr("if(id % 5 = 0, 'Kyiv', city)"))
+    new.write.parquet(str(path / "new"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def train(spark, folder):
+    return spark.read.parquet(str(folder / "train"))
+
+
+@pytest.fixture(scope="module")
+def new(spark, folder):
+    return spark.read.parquet(str(folder / "new"))
+
+
+@pytest.fixture(scope="module")
+def rows(folder):
+    """As a service without Spark would read them."""
+    return pd.read_parquet(folder / "new").set_index("id").sort_index()
+
+
+@pytest.fixture(scope="module")
+def fitted(train):
+    return cache(lambda name: ESTIMATORS[name].copy().setInputCols(INPUTS).fit(train))
+
+
+@pytest.fixture(scope="module")
+def pipeline(fitted, train):
+    classifier = fitted("EasyEnsembleClassifier")
+    calibrator = si.Calibrator().fit(classifier.transform(train))
+    return PipelineModel([classifier, calibrator, si.MinimumRisk(costs=COSTS)])
+
+
+def assert_same(explained, result):
+    """``explained`` is Spark's table and ``result`` a Predictor's."""
+    collected = sorted(explained.collect(), key=lambda row: row["id"])
+    assert [row["id"] for row in collected] == result.index.tolist()
+    for name in set(result) & {"score", "prediction", "reasonsBase"}:
+        assert [row[name] for row in collected] == pytest.approx(result[name].tolist(), abs=1e-12), name
+    for row, reasons in zip(collected, result["reasons"]):
+        assert [each.asDict() for each in row["reasons"]] == [pytest.approx(each, abs=1e-12) for each in reasons]
+    return collected
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_classifier_scores_and_explains_alike(fitted, new, rows, name):
+    result = si.Predictor.of(fitted(name)).explain(rows, top=None)
+    assert result["score"].nunique() > 1
+    assert_same(si.explain(fitted(name), new, top=None), result)
+    total = [sum(each["contribution"] for each in row) for row in result["reasons"]] + result["reasonsBase"]
+    np.testing.assert_allclose(total, result["score"], atol=1e-5)
+
+
+def test_a_saved_pipeline_decides_alike_on_json(pipeline, new, rows, tmp_path):
+    pipeline.save(str(tmp_path / "model"))
+    predictor = si.Predictor.load(tmp_path / "model")
+    result = predictor.explain(rows)
+    assert result["prediction"].nunique() == 2
+    assert_same(si.explain(pipeline, new), result)
+    requests = [json.loads(row[0]) for row in new.orderBy("id").select(F.to_json(F.struct("*"))).collect()]
+    answers = predictor.predict([dict.fromkeys(INPUTS) | request for request in requests])
+    assert answers.to_dict("list") == result[["score", "prediction"]].to_dict("list")
+
+
+def test_a_scored_table_keeps_its_rows_and_predictions(fitted, new, rows):
+    model = fitted("EasyEnsembleClassifier")
+    alerts = model.transform(new).where("id % 2 = 0").withColumn("prediction", F.lit("mine"))
+    explained = si.explain(model, alerts, top=1)
+    assert explained.columns == [*alerts.columns, "reasons"]
+    assert_same(explained, si.Predictor.of(model).explain(rows[rows.index % 2 == 0], 1).assign(prediction="mine"))
+    with pytest.raises(si.ImbalError, match="'reasons' already exists"):
+        si.explain(model, explained)
+    with pytest.raises(si.ImbalError, match="no column 'city'"):
+        si.explain(model, alerts.drop("city"))
+
+
+def test_every_model_scores_a_stream(spark, fitted, pipeline, train, new, rows, folder, tmp_path):
+    tuner = si.ThresholdTuner(minRecall=0.9).fit(pipeline.stages[0].transform(train))
+    models = [pipeline, PipelineModel([pipeline.stages[0], tuner]), *map(fitted, ESTIMATORS)]
+    stream = spark.readStream.schema(new.schema).parquet(str(folder / "new"))
+    scored = [si.explain(pipeline, stream), *(model.transform(stream) for model in models[1:])]
+    numbered = [each.withColumn("model", F.lit(number)) for number, each in enumerate(scored)]
+    union = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), numbered)
+    writer = union.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    writer.trigger(availableNow=True).start(str(tmp_path / "out"), format="parquet").awaitTermination()
+    written = pd.read_parquet(tmp_path / "out").sort_values("id")
+    for number, model in enumerate(models):
+        wanted, own = si.Predictor.of(model).predict(rows), written[written["model"] == number]
+        for name in wanted:
+            assert own[name].tolist() == pytest.approx(wanted[name].tolist(), abs=1e-12), model
+    reasons = written[written["model"] == 0]["reasons"]
+    assert [list(row) for row in reasons] == si.Predictor.of(pipeline).explain(rows)["reasons"].tolist()
+
+
+def test_values_are_read_as_spark_reads_them(spark, tmp_path):
+    doubles = "array(7d, -0d, 0.1d, 1e-4d, 12345678.5d, 1e15d, -1e30d, double('inf'), double('nan'), null)[int(id)]"
+    moment = "timestamp_micros(if(id = 9, null, (id - 2) * 400000063250000))"
+    numbers = [doubles, f"float({doubles})", "cast(id / 4 as decimal(9, 3))", "id * 999999999999999999"]
+    times = [moment, f"cast({moment} as timestamp_ntz)", f"date({moment})"]
+    words = [*numbers, *times, "if(id = 0, null, id > 4)", "if(id = 0, null, repeat('é ', int(id) - 1))"]
+    values = {f"c{index}": value for index, value in enumerate([*numbers, *times, *words])}
+    df = spark.range(10, numPartitions=1).selectExpr(*[f"{value} as {name}" for name, value in values.items()])
+    first_word = len(numbers) + len(times)
+    vocabularies = {index: [] for index in range(first_word, len(values))}
+    encoder = Encoder(list(values), len(values), vocabularies=vocabularies, times=[*range(len(numbers), first_word)])
+    inputs = [each.alias(f"read{index}") for index, each in enumerate(encoder_inputs(df, encoder, encoder.columns))]
+    df.select("*", *inputs).write.parquet(str(tmp_path / "values"))
+    table = pq.read_table(tmp_path / "values")
+    zoned, plain = f"c{len(numbers)}", table.to_pandas(ignore_metadata=True)
+    for name in (zoned, f"c{first_word + len(numbers)}"):
+        plain[name] = plain[name].dt.tz_localize("UTC").dt.tz_convert(timezone(timedelta(hours=5, minutes=30)))
+    for form in (plain, plain.to_dict("records")):
+        for index, ours in enumerate(Rows(form).inputs(encoder)):
+            sparks = table[f"read{index}"]
+            if index in vocabularies:
+                assert ours.to_pylist() == sparks.to_pylist(), values[f"c{index}"]
+            else:
+                np.testing.assert_array_equal(np.asarray(ours).astype(np.float32), sparks.to_numpy().astype(np.float32))
+
+
+@pytest.mark.slow
+def test_three_classes_from_a_vector_that_spark_assembled(train, new):
+    grade = F.expr("int(x1 > 0.5) + int(label = 'fraud')")
+    costs = si.Costs.matrix({0: {1: 1, 2: 1}, 1: {0: "amount", 2: 1}, 2: {0: 9, 1: 9}})
+    stages = [
+        StringIndexer(inputCol="city", outputCol="town", handleInvalid="keep"),
+        VectorAssembler(inputCols=["x0", "x1", "town"], outputCol="features", handleInvalid="keep"),
+        si.EasyEnsembleClassifier(labelCol="grade", numEstimators=2, learnerParams={"n_estimators": 5}),
+        si.MinimumRisk(costs=costs),
+    ]
+    model = si.Pipeline(stages=stages).fit(train.withColumn("grade", F.coalesce(grade, F.lit(0))))
+    with pytest.raises(si.ImbalError, match="StringIndexerModel, which needs Spark"):
+        si.Predictor.of(model)
+    explained = si.explain(model, new, top=None)
+    given = [row.asDict() for row in explained.select("id", "features", "amount").orderBy("id").collect()]
+    result = si.Predictor.of(PipelineModel(model.stages[2:])).explain(given, top=None)
+    for row in assert_same(explained, result.set_axis([row["id"] for row in given])):
+        total = sum(each["contribution"] for each in row["reasons"]) + row["reasonsBase"]
+        assert total == pytest.approx(row["probability"][int(row["prediction"])], abs=1e-5)
+        towns = [each["value"] for each in row["reasons"] if each["feature"] == "town"]
+        assert towns == [row["city"]] or row["city"] in (None, "Kyiv")
