@@ -2,6 +2,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from numpy import ndarray
 from pyspark.ml import Estimator, Model, Transformer
 from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.linalg import DenseVector
@@ -11,17 +12,27 @@ from typing_extensions import Self
 
 from spark_imbal.core.costs import Costs as Costs
 from spark_imbal.core.errors import ImbalError as ImbalError
+from spark_imbal.evaluation.audit import Audit as Audit
+from spark_imbal.evaluation.audit import audit as audit
 from spark_imbal.evaluation.drift import drift as drift
 from spark_imbal.evaluation.evaluate import evaluate as evaluate
+from spark_imbal.evaluation.explain import explain as explain
 from spark_imbal.evaluation.result import Evaluation as Evaluation
 from spark_imbal.evaluation.segments import evaluate_by as evaluate_by
+from spark_imbal.serving.predictor import Predictor as Predictor
 from spark_imbal.workflow.compare import compare as compare
 from spark_imbal.workflow.comparison import Comparison as Comparison
 from spark_imbal.workflow.pipeline import Pipeline as Pipeline
 from spark_imbal.workflow.splits import stratified_folds as stratified_folds
 from spark_imbal.workflow.splits import stratified_split as stratified_split
+from spark_imbal.workflow.splits import time_split as time_split
 
 __version__: str
+
+class _HasAlerts:
+    alerts: Param[int | None]
+    def getAlerts(self) -> int | None: ...
+    def setAlerts(self, value: int | None) -> Self: ...
 
 class _HasAlphaRule:
     alphaRule: Param[Literal["error", "paper"]]
@@ -238,6 +249,11 @@ class _HasOriginCol:
     def getOriginCol(self) -> str | None: ...
     def setOriginCol(self, value: str | None) -> Self: ...
 
+class _HasPerCols:
+    perCols: Param[list[str] | None]
+    def getPerCols(self) -> list[str] | None: ...
+    def setPerCols(self, value: Sequence[str] | None) -> Self: ...
+
 class _HasPositiveLabel:
     positiveLabel: Param[str | float | None]
     def getPositiveLabel(self) -> str | float | None: ...
@@ -318,6 +334,11 @@ class _HasTimeCol:
     def getTimeCol(self) -> str | None: ...
     def setTimeCol(self, value: str | None) -> Self: ...
 
+class _HasValueCol:
+    valueCol: Param[str | None]
+    def getValueCol(self) -> str | None: ...
+    def setValueCol(self, value: str | None) -> Self: ...
+
 class _HasVariant2:
     variant: Param[Literal[1, 2, 3]]
     def getVariant(self) -> Literal[1, 2, 3]: ...
@@ -380,6 +401,7 @@ class ADASYN(Synthesiser):
         originCol: str | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class AdaBoostClassifier(
     _HasLabelCol,
@@ -526,6 +548,44 @@ class AdaCostClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+
+class AlertBudget(
+    _HasAlerts, _HasPerCols, _HasGroupCol, _HasScoreCol, _HasValueCol, _HasPredictionCol, Transformer, MLWritable
+):
+    """Predict the positive class for exactly the best ``alerts`` rows, or whole groups, of each period.
+
+    A period with fewer has them all as alerts. A group ranks by its best row in the period, and all its rows in that
+    period become alerts. Ties are broken by a hash of the row or the group, whatever the partitioning.
+
+    A row whose score or value is null or NaN uses none of the budget, and its prediction is null unless its group is
+    chosen. Null is a period like any other. A row without a group is a group of its own, with its exact copies.
+
+    It needs all the rows of a period, so on a stream it can run only inside ``foreachBatch``."""
+    def __init__(
+        self,
+        *,
+        alerts: int | None = None,
+        perCols: Sequence[str] | None = None,
+        groupCol: str | None = None,
+        scoreCol: str = "score",
+        valueCol: str | None = None,
+        predictionCol: str = "prediction",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        alerts: int | None = ...,
+        perCols: Sequence[str] | None = ...,
+        groupCol: str | None = ...,
+        scoreCol: str | None = ...,
+        valueCol: str | None = ...,
+        predictionCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
 
 class BalanceCascadeClassifier(
     _HasLabelCol,
@@ -716,6 +776,7 @@ class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
         m: int | None = ...,
         variant: Literal[1, 2] | None = ...,
     ) -> Self: ...
+    def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class Calibrator(
     _HasLabelCol,
@@ -772,7 +833,7 @@ class Calibrator(
     def _fit(self, dataset: Any) -> Any: ...
 
 class CalibratorModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model, MLWritable):
-    """Replaces ``score``, ``probability`` and ``prediction``, which is the likeliest class."""
+    """What ``Calibrator`` learns: a map from scores to probabilities."""
     def setParams(
         self, *, scoreCol: str | None = ..., probabilityCol: str | None = ..., predictionCol: str | None = ...
     ) -> Self: ...
@@ -857,10 +918,13 @@ class Cleaner(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasK,
     Transformer,
     MLWritable,
 ):
-    """Removes rows that its neighbours contradict, from every class but the smallest."""
+    """The base of a sampler that removes rows by their neighbours. A subclass defines ``reject``.
+
+    ``reject`` judges each row from its k nearest rows of any class. The smallest class always stays whole."""
     def __init__(
         self,
         *,
@@ -875,6 +939,7 @@ class Cleaner(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        k: int = 3,
     ) -> None: ...
     def setParams(
         self,
@@ -890,12 +955,20 @@ class Cleaner(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        k: int | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
+        """A boolean for each of n rows, true to remove it, which must depend on that row alone.
+
+        ``classes`` has the shape (n,), and holds each row's class as its place among the sorted labels.
+        ``neighbour_classes`` and ``distances`` have the shape (n, k), with the nearest neighbour first. Where a stratum
+        has too few rows, a missing neighbour has the row's own class and an infinite distance.
+        """
 
 class CostSensitiveTreeClassifier(
     _HasLabelCol,
@@ -1053,7 +1126,7 @@ class EasyEnsembleClassifier(
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
 
-class EditedNearestNeighbours(_HasK, Cleaner):
+class EditedNearestNeighbours(Cleaner):
     """Remove rows that have another class among their k nearest. The smallest class stays."""
     def __init__(
         self,
@@ -1087,6 +1160,7 @@ class EditedNearestNeighbours(_HasK, Cleaner):
         cellSize: int | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class ImbalancedEvaluator(
     _HasLabelCol,
@@ -1170,7 +1244,8 @@ class MinimumRisk(
 ):
     """Replace ``prediction`` by the class of least expected cost. It needs calibrated probabilities.
 
-    After a classifier that is not ours, the classes are 0, 1, ... as in Spark ML."""
+    After a classifier that is not ours, the classes are 0, 1, ... as in Spark ML. A cost column that is negative,
+    null, NaN or infinite is refused: in a table at once, and in a stream by stopping the query at that row."""
     def __init__(
         self,
         *,
@@ -1581,6 +1656,7 @@ class SMOTE(Synthesiser):
         originCol: str | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class SMOTEENN(
     _HasLabelCol,
@@ -1815,7 +1891,11 @@ class Synthesiser(
     Transformer,
     MLWritable,
 ):
-    """Adds rows between neighbours."""
+    """The base of a sampler that adds rows between neighbours. A subclass defines ``weigh``.
+
+    ``weigh`` gives each row of a growing class a weight, from its k nearest rows of any class. The new rows are shared
+    among those rows, their parents, in proportion. Each lies between its parent and one of the parent's k nearest rows
+    of the same class."""
     def __init__(
         self,
         *,
@@ -1861,9 +1941,15 @@ class Synthesiser(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
+        """A finite weight of 0 or more for each of n rows, which must depend on that row alone.
+
+        ``classes`` has the shape (n,), and holds each row's class as its place among the sorted labels.
+        ``neighbour_classes`` and ``distances`` have the shape (n, k), with the nearest neighbour first.
+        """
 
 class ThresholdModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model, MLWritable):
-    """Replaces ``prediction``: positive where ``score >= threshold``."""
+    """What ``ThresholdTuner`` learns: a row is positive where ``score >= threshold``."""
     def setParams(
         self, *, scoreCol: str | None = ..., probabilityCol: str | None = ..., predictionCol: str | None = ...
     ) -> Self: ...
@@ -1965,6 +2051,7 @@ class TomekLinks(Cleaner):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        k: int = 1,
     ) -> None: ...
     def setParams(
         self,
@@ -1980,7 +2067,9 @@ class TomekLinks(Cleaner):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        k: int | None = ...,
     ) -> Self: ...
+    def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class TreeModel(ClassifierModel):
     """A fitted ``CostSensitiveTreeClassifier``, whose ``toDebugString`` gives its rules.
