@@ -1,6 +1,5 @@
 """Logging a model to MLflow, as a ``pyfunc`` that needs no Spark. It needs the ``mlflow`` extra."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -16,10 +15,9 @@ import pyarrow.parquet as pq
 
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import FittedClassifier
-from spark_imbal.core.saved_format import FORMAT_VERSION, stage_folder
+from spark_imbal.core.saved_format import StageRecord, stage_folder
 from spark_imbal.kernels.trees.members import SklearnMember
 from spark_imbal.serving.predictor import Predictor
-from spark_imbal.serving.stages import StageRecord
 
 __all__ = ["log_model"]
 
@@ -133,17 +131,9 @@ def _save(stages: list[StageRecord], folder: Path) -> None:
     pipeline = {"class": "pyspark.ml.pipeline.PipelineModel", "uid": "PipelineModel_mlflow", "paramMap": settings}
     _write_metadata(folder, common | pipeline)
     for index, stage in enumerate(stages):
-        archive, place = Archive(), folder / stage_folder(stage.uid, index, len(stages))
-        metadata = {
-            "class": f"spark_imbal.{stage.name}",
-            "formatVersion": FORMAT_VERSION,
-            "uid": stage.uid,
-            "paramMap": {name: archive.pack(value) for name, value in stage.given.items()},
-            "defaultParamMap": {name: archive.pack(value) for name, value in stage.defaults.items()},
-            "state": archive.pack(stage.state),
-        }
-        data = archive.to_bytes() if archive.arrays else b""
-        _write_metadata(place, common | metadata | {"dataSha256": hashlib.sha256(data).hexdigest() if data else None})
+        place = folder / stage_folder(stage.uid, index, len(stages))
+        metadata, data = Archive().of_stage(stage, pyspark.__version__)
+        _write_metadata(place, metadata)
         if data:
             (place / "data").mkdir()
             pq.write_table(pa.table({"start": [0], "bytes": [data]}), place / "data" / "part-0.parquet")

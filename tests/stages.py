@@ -71,6 +71,7 @@ CLASSIFIERS = [
 OTHERS = [
     si.ClassWeighter(costs=COSTS),
     si.MinimumRisk(costs=COSTS, scoreCol="risk"),
+    si.AlertBudget(alerts=3, perCols=["city"], scoreCol="risk", valueCol="amount"),
     si.Calibrator(scoreCol="risk"),
     si.ThresholdTuner(scoreCol="risk", minRecall=0.5),
     si.Pipeline(stages=[SAMPLERS[0], CLASSIFIERS[0], si.Calibrator(method="isotonic"), si.MinimumRisk(costs=COSTS)]),

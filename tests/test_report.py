@@ -146,7 +146,19 @@ def test_the_report_states_costs_parts_findings_and_periods(report):
     assert page.text["counts"][3:7] == [": 10,000 rows, from", "2024-01-01", "to", "2024-02-29"]
     assert page.text["audit"][2:8] == ["leak", MARKUP, MARKUP, "id", "key", "Unique."]
     assert "Not checked: 'v'" in page.text["audit"][-1]
-    assert page.after("periods", "period") == "rows positives recall 2024-01 1,500 30 0.250 2024-02 20 0 –".split()
+    assert page.after("periods", "period") == [
+        "rows",
+        "positives",
+        "recall",
+        "2024-01",
+        "1,500",
+        "30",
+        "0.250",
+        "2024-02",
+        "20",
+        "0",
+        "–",
+    ]
 
 
 @pytest.mark.parametrize("index", [None, pd.Index(["groups"], name="unit")])

@@ -11,6 +11,7 @@ import pytest
 from pyspark.ml import PipelineModel
 from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.sql import functions as F
+from scipy.special import expit
 from stages import CLASSIFIERS, COSTS, SCHEMA, mixed_rows
 
 import spark_imbal as si
@@ -85,7 +86,36 @@ def test_a_classifier_scores_and_explains_alike(fitted, new, rows, name):
     assert result["score"].nunique() > 1
     assert_same(si.explain(fitted(name), new, top=None), result)
     total = [sum(each["contribution"] for each in row) for row in result["reasons"]] + result["reasonsBase"]
-    np.testing.assert_allclose(total, result["score"], atol=1e-5)
+    np.testing.assert_allclose(expit(total) if name == "RareEventClassifier" else total, result["score"], atol=1e-5)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "GMT+05:30"])
+def test_a_predictor_tells_the_hour_in_the_zone_of_training(spark, zone):
+    hours = spark.range(2400, numPartitions=1).selectExpr("id", "timestamp_seconds(1700006400 + id * 10800) as at")
+    spark.conf.set("spark.sql.session.timeZone", zone)
+    try:
+        df = hours.selectExpr("*", "hour(at) < 3 as label")
+        model = si.RareEventClassifier(inputCols=["at"], numEstimators=1, learnerParams={"n_estimators": 10}).fit(df)
+        wanted = model.transform(df).select("at", "label", "score").toPandas()
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+    moments = pd.DataFrame({"at": pd.to_datetime(1700006400 + np.arange(2400) * 10800, unit="s", utc=True)})
+    predictor, texts = si.Predictor.of(model), [{"at": each.isoformat()} for each in moments["at"]]
+    for form in (moments, texts, wanted):
+        result = predictor.predict(form)
+        assert result["score"].tolist() == pytest.approx(wanted["score"].tolist(), abs=1e-12)
+    assert result["prediction"].tolist() == wanted["label"].tolist()
+
+
+def test_reasons_of_three_classes_add_up_to_a_margin(train, rows):
+    graded = train.withColumn("grade", F.expr("int(x0 > 0) + int(label = 'fraud')"))
+    model = ESTIMATORS["RareEventClassifier"].copy().setInputCols(INPUTS).setLabelCol("grade").fit(graded)
+    predictor, state = si.Predictor.of(model), model._learned
+    result = predictor.explain(rows, top=None)
+    total = [sum(each["contribution"] for each in row) for row in result["reasons"]] + result["reasonsBase"]
+    margins = state.margins(state.boosters(), state.encoder.matrix(Rows(rows).inputs(state.encoder)))
+    assert result["prediction"].nunique() == 3
+    np.testing.assert_allclose(total, margins[np.arange(len(rows)), result["prediction"].astype(int)], atol=1e-5)
 
 
 def test_a_saved_pipeline_decides_alike_on_json(pipeline, new, rows, tmp_path):

@@ -16,8 +16,8 @@ from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.persistence import Stage
 from spark_imbal.core.schema import FeatureColumns, column, require_columns, require_free
-from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
+from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.keys import keyed
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.trees.members import Member, normalised

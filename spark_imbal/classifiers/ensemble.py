@@ -10,7 +10,7 @@ from pyspark.ml import Estimator
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
 from spark_imbal.classifiers.learners import LEARNER, SparkTrainer, check_learner
 from spark_imbal.classifiers.training import PROFILE_SALT, Training, below, in_profile
-from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.errors import TooLarge
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import FLAG, Rule, Setting, number, whole
 from spark_imbal.core.targets import final_counts
@@ -77,10 +77,11 @@ class Ensemble(Classifier):
     def _require_room(self, table: Table, width: int) -> None:
         rows = int(subset_sizes(table, self.getRatio()).sum())
         if rows * width > LIMITS.member_values and not isinstance(self._learner()[0], Estimator):
-            raise ImbalError(
+            raise TooLarge(
                 f"Each member would train on {rows:,} rows of {width:,} values in one task; the limit is"
-                f" {LIMITS.member_values:,} values. Pass a Spark ML classifier, such as learner=GBTClassifier(), to an"
-                " EasyEnsembleClassifier: it trains each member across the cluster."
+                f" {LIMITS.member_values:,} values. Use RareEventClassifier (--method rare-event), or give"
+                " EasyEnsembleClassifier a Spark ML learner, such as learner=GBTClassifier(), which trains each member"
+                " across the cluster."
             )
 
     def _learn(self, training: Training) -> list[Member]:

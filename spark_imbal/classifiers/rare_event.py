@@ -26,7 +26,7 @@ from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import FeatureColumns, column, is_plain_type, quoted, require_columns, require_numeric
 from spark_imbal.core.settings import NAME, Rule, Setting, is_number, number
-from spark_imbal.core.times import time_value
+from spark_imbal.core.time_columns import require_times, time_value
 from spark_imbal.engine.keys import keyed
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels import arrays
@@ -155,9 +155,8 @@ class RareEventClassifier(Classifier):
             draw = Draw(made, chances, thinning, np.log(normalised(weights)), members)
             if directions:
                 settings["monotone_constraints"] = tuple(directions.get(at, 0) for at in range(block["x"].shape[1]))
-            boosting = Boosting(
-                problem, settings, bool(self.getTimeCol()), LIMITS.sample_values // (members * width) + 1
-            )
+            refits = members == 1 or bool(self.getTimeCol())
+            boosting = Boosting(problem, settings, refits, LIMITS.sample_values // (members * width) + 1)
             result = pooled(passes.boosted_draws(training, read, draw, boosting), classes)
 
         encoder = replace(made.encoder, rates=[sums.table() for sums in made.sums])
@@ -206,11 +205,7 @@ class RareEventClassifier(Classifier):
         _, weights, usable, timed = zip(*sorted(sums.collect()))
         if sum(usable) < table.rows:
             raise amounts_error(weight, table.rows - sum(usable))
-        if sum(timed) < table.rows:
-            raise ImbalError(
-                f"Column {time!r} for timeCol is null, or not a date or time, in {table.rows - sum(timed):,} rows."
-                " Fill or filter them."
-            )
+        require_times(time, table.rows, sum(timed))
         return np.array([float(f"{each:.9e}") for each in weights])  # The last digits depend on the order of the sum.
 
     def _carried(self, table: Table, mean_weight: float) -> dict[str, Column]:

@@ -13,7 +13,7 @@ import spark_imbal
 from spark_imbal.cli import terminal
 from spark_imbal.cli.failures import explain
 from spark_imbal.cli.session import spark_session
-from spark_imbal.cli.settings import JOBS, flag, load
+from spark_imbal.cli.settings import JOBS, Budgeted, flag, load
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.io.options import Job
 
@@ -83,6 +83,7 @@ def _option(job_type: type[Job], key: str) -> inspect.Parameter:
     }.get(get_origin(field.annotation) or field.annotation, (str | None, "VALUE"))  # type: ignore[arg-type]
     default = " Required." if field.is_required() else f" Default: {field.default}." if field.default else ""
     panel = next((panel for panel, keys in _PANELS.items() if key in keys), None)
+    panel = "A budget of alerts" if issubclass(job_type, Budgeted) and key in Budgeted.model_fields else panel
     option = typer.Option(None, flag(key), metavar=metavar, help=f"{field.description}{default}", rich_help_panel=panel)
     return _keyword(key, annotation, option)
 

@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.ml import PipelineModel
 
 from spark_imbal.classifiers.cost_tree import CostSensitiveTreeClassifier
+from spark_imbal.classifiers.rare_event import RareEventClassifier
 from spark_imbal.cli.learning import last_value
 from spark_imbal.core.costs import Costs
 from spark_imbal.core.labels import Label
@@ -27,7 +28,7 @@ def decision_of(stages: Sequence[Any], positive: Label | None, model: PipelineMo
     last = stages[-1]
     learned = None if model is None else last_value(model, "threshold")
     if isinstance(last, MinimumRisk):
-        return _least_risk(last.getCosts(), positive, any(isinstance(stage, Calibrator) for stage in stages))
+        return _least_risk(last.getCosts(), positive, _gives_probabilities(stages))
     if isinstance(last, ThresholdTuner):
         return _at("tuned", learned, positive, _tuned(last))
     if isinstance(last, CostSensitiveTreeClassifier):
@@ -44,6 +45,11 @@ def decision_of(stages: Sequence[Any], positive: Label | None, model: PipelineMo
         return _at("set", setting, positive, "That threshold was given as a setting.")
     owner = "calibrator" if isinstance(last, Calibrator) else "classifier"
     return _at("likeliest", 0.5, positive, f"That is the {owner}'s own rule, and was not tuned.")
+
+
+def _gives_probabilities(stages: Sequence[Any]) -> bool:
+    """A sampler or class weights would come before the classifier, and move its scores."""
+    return isinstance(stages[0], RareEventClassifier) or any(isinstance(stage, Calibrator) for stage in stages)
 
 
 def given_decision(column: str | None) -> Decision:

@@ -1,20 +1,23 @@
-"""What train, compare and demo share: the task that a job describes, and the model that it saves."""
+"""What the jobs share: the task that one describes, and the model that one saves and another loads."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from pyspark.ml import PipelineModel
-from pyspark.sql import DataFrame
+from pyspark.ml import PipelineModel, Transformer
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from spark_imbal.cli import terminal
-from spark_imbal.cli.settings import Learning
+from spark_imbal.cli.settings import Learning, WithModel
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.core.persistence import load_any
 from spark_imbal.evaluation.audit import Audit, audit_counted
+from spark_imbal.io.options import Reading
 from spark_imbal.io.places import Place
-from spark_imbal.io.reading import Input
+from spark_imbal.io.reading import Input, open_input
 from spark_imbal.workflow.recipes import Task
 
 MODEL = "model"
@@ -81,6 +84,32 @@ def save_model(model: PipelineModel, folder: Place, df: DataFrame, inputs: Itera
         for name in inputs
     }
     (folder / MODEL / _COLUMNS).write_json(types)
+
+
+def model_folder(spark: SparkSession, job: WithModel) -> Place:
+    saved = Place(spark, job.model)
+    saved = saved / MODEL if MODEL in saved.names() else saved  # the folder that train wrote will do
+    if not saved.exists():
+        raise ImbalError(f"The model {job.model} does not exist. Give the model/ folder that train wrote.")
+    return saved
+
+
+def load_model(saved: Place, job: WithModel) -> PipelineModel:
+    """A fitted pipeline, or one fitted stage as a pipeline."""
+    log.info("Loading %s", job.model)
+    model = load_any(str(saved), job.trusted)
+    if not isinstance(model, Transformer):
+        raise ImbalError(f"{job.model} holds a pipeline that has not been fitted. Save what fit returns.")
+    return model if isinstance(model, PipelineModel) else PipelineModel([model])
+
+
+@contextmanager
+def open_for_model(spark: SparkSession, job: Reading, inputs: dict[str, str]) -> Iterator[Input]:
+    with open_input(spark, job, inputs) as source:
+        source.require("the model", *inputs)
+        for doubt in source.doubts.values() if not inputs else ():
+            log.warning("Read as text: %s", doubt)
+        yield source
 
 
 def saved_inputs(model: Place) -> dict[str, str]:

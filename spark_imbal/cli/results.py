@@ -39,7 +39,7 @@ def write_results(
     **report: Any,
 ) -> None:
     """`extra` goes only into metrics.json, and `report` only to the report."""
-    confusion, intervals, budget = evaluation.confusion, evaluation.intervals, wording.budget_table(evaluation)
+    confusion, intervals, budget = evaluation.confusion, evaluation.intervals, evaluation.budget
     content = {
         "metrics": {name: evaluation.metrics[name] for name in wording.in_order(evaluation.metrics)},
         "intervals": {} if intervals is None else intervals.to_dict("index"),
@@ -55,7 +55,7 @@ def write_results(
         "audit": audit and {"findings": audit.findings.to_dict("records"), "skipped": audit.skipped},
         "periods": periods and _periods(periods),
     }
-    (folder / METRICS).write_json(_finite(content | (extra or {})))
+    (folder / METRICS).write_json(without_nan(content | (extra or {})))
     page = render_report(
         evaluation, counts=counts, spans=spans, decision=decision, costs=costs, audit=audit, periods=periods,
         provenance=_provenance(record), **report,
@@ -96,12 +96,12 @@ def _provenance(record: dict[str, Any]) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def _finite(value: Any) -> Any:
+def without_nan(value: Any) -> Any:
     """JSON has no NaN, so an undefined number is null."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_finite, value))
+        return list(map(without_nan, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -116,7 +116,7 @@ def show_evaluation(evaluation: "Evaluation", title: str, periods: Periods | Non
         for name in wording.in_order(evaluation.metrics)
     ]
     terminal.show_table(title, ["metric", "value", "95% interval"], rows)
-    if (budget := wording.budget_table(evaluation)) is not None:
+    if (budget := evaluation.budget) is not None:
         terminal.show_table("At a budget of alerts", [budget.index.name, *budget.columns], budget.itertuples())
     if periods is not None:
         # More would not fit in 80 columns.

@@ -13,6 +13,7 @@ from spark_imbal.io.options import (
     Featured,
     Job,
     Labelled,
+    Reading,
     Scalar,
     Settings,
     WritingTable,
@@ -123,14 +124,44 @@ class Train(Steps, Learning):
     test_size: float = Field(0.2, gt=0, lt=1, description="Share of the rows held out for the test.")
 
 
-class Score(WritingTable):
-    """Add a saved model's scores and predictions to a table."""
+class Budgeted(Settings):
+    alerts: int | None = Field(
+        None, ge=1, description="A budget: this many of the best rows in each period are alerts."
+    )
+    per: list[str] = Field([], description="Columns whose values make a period of the budget.")
+    per_day: str | None = Field(
+        None, description="A date or time column, each of whose days is a period of the budget."
+    )
+    group: str | None = Field(None, description="Spend the budget on whole groups of this column, such as cards.")
+    value: str | None = Field(None, description="Spend the budget by the score times this column.")
 
+    @model_validator(mode="after")
+    def _describes_a_budget(self) -> "Budgeted":
+        for key in ("per", "per_day", "group", "value"):
+            if getattr(self, key) and self.alerts is None:
+                raise ValueError(f"{flag(key)} describes a budget of alerts, so it needs --alerts too.")
+        return self
+
+
+class WithModel(Reading):
     model: str = Field(min_length=1, description="A saved model, such as the model/ folder that train wrote.")
     trusted: bool = Field(False, description="Allow a pickled scikit-learn learner, which can run any code.")
 
 
-class Evaluate(Judged):
+class Score(Budgeted, WithModel, WritingTable):
+    """Add a saved model's scores and predictions to a table."""
+
+    reasons: int | None = Field(None, ge=1, description="Add this many reasons for each row's score.")
+
+
+class Drift(WithModel):
+    """Say how far new rows have moved from those that a model was trained on."""
+
+    output: str = Field("", description="A folder for drift.json. Default: only print the table.")
+    reference: str | None = Field(None, description="Rows to compare with, in place of the model's own profile.")
+
+
+class Evaluate(Budgeted, Judged):
     """Measure a scored table, and write metrics.json and report.html."""
 
     score_col: str = Field("score", description="The column of scores or probabilities.")
@@ -138,6 +169,9 @@ class Evaluate(Judged):
     weight_col: str | None = Field(None, description="A column of row weights.")
     beta: float = Field(1.0, gt=0, description="Weight of recall in the F-measure.")
     time: str | None = Field(None, description="Also give the metrics for each day, week or month of this column.")
+    amount: str | None = Field(
+        None, description="Also give the share of this column, in positive rows, that is caught."
+    )
 
 
 class Compare(Learning):
@@ -157,7 +191,9 @@ class Demo(Job):
     output: str = Field("spark-imbal-demo", min_length=1, description="Where the result goes.")
 
 
-JOBS: dict[str, type[Job]] = {job.__name__.lower(): job for job in (Resample, Train, Score, Evaluate, Compare, Demo)}
+JOBS: dict[str, type[Job]] = {
+    job.__name__.lower(): job for job in (Resample, Train, Score, Evaluate, Compare, Drift, Demo)
+}
 AnySettings = TypeVar("AnySettings", bound=Settings)
 
 

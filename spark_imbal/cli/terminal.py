@@ -19,7 +19,7 @@ from rich.text import Text
 from spark_imbal.core.errors import log
 from spark_imbal.io.record import masked
 
-_HEARTBEAT_SECONDS = 30
+_FIRST_HEARTBEAT_SECONDS, _LONGEST_SILENCE_SECONDS = 60, 900
 _results, _notes = Console(), Console(stderr=True)
 
 
@@ -92,23 +92,23 @@ def messages() -> Iterator[None]:
 
 @contextmanager
 def progress(spark: SparkSession) -> Iterator[None]:
-    """Spark's running tasks: a live bar on a terminal, and a line now and then in a log."""
+    """Spark's running tasks: a live bar on a terminal, and in a log a line at ever longer intervals."""
     tracker, finished = spark.sparkContext.statusTracker(), threading.Event()
     columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    bar = Progress(*columns, console=_notes, transient=True, disable=not _notes.is_terminal, redirect_stdout=False)
+    bar = Progress(*columns, console=_notes, transient=True, disable=not _notes.is_interactive, redirect_stdout=False)
     task = bar.add_task("", total=None)
 
     def watch() -> None:
-        started = reported = time.monotonic()
+        started, due = time.monotonic(), _FIRST_HEARTBEAT_SECONDS
         with suppress(Exception):  # the job itself reports a JVM that has gone
             while not finished.wait(0.5):
                 stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
                 done, total = sum(stage.numCompletedTasks for stage in stages), sum(stage.numTasks for stage in stages)
                 tasks = f"{done:,} of {total:,} tasks" if total else "planning"
                 bar.update(task, completed=done, total=total or 1, description=tasks)
-                if bar.disable and time.monotonic() - reported >= _HEARTBEAT_SECONDS:
-                    reported = time.monotonic()
-                    note(f"Still working after {reported - started:.0f} s: {tasks}")
+                if bar.disable and time.monotonic() - started >= due:
+                    note(f"Still working after {due // 60} min: {tasks}")
+                    due += min(due, _LONGEST_SILENCE_SECONDS)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

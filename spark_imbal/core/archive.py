@@ -1,6 +1,8 @@
 """Settings and fitted state as JSON plus arrays. Only a user's scikit-learn classifier is ever pickled."""
 
+import hashlib
 import io
+import time
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ from pyspark import cloudpickle
 from pyspark.ml.util import MLWritable
 
 from spark_imbal.core.costs import Costs, _Matrix
+from spark_imbal.core.saved_format import FORMAT_VERSION, StageRecord
 from spark_imbal.kernels.trees.members import Member
 
 
@@ -18,6 +21,22 @@ class Archive:
 
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     stages: list[Any] = field(default_factory=list)
+
+    def of_stage(self, stage: StageRecord, spark_version: str, **further: Any) -> tuple[dict[str, Any], bytes]:
+        """The stage's metadata, and the content of its ``data`` folder."""
+        metadata = {
+            "class": f"spark_imbal.{stage.name}",
+            "formatVersion": FORMAT_VERSION,
+            "timestamp": round(time.time() * 1000),
+            "sparkVersion": spark_version,
+            "uid": stage.uid,
+            "paramMap": {name: self.pack(value) for name, value in stage.given.items()},
+            "defaultParamMap": {name: self.pack(value) for name, value in stage.defaults.items()},
+            "state": self.pack(stage.state),
+            **{name: self.pack(value) for name, value in further.items()},
+        }
+        data = self.to_bytes() if self.arrays else b""
+        return metadata | {"dataSha256": hashlib.sha256(data).hexdigest() if data else None}, data
 
     def pack(self, value: Any) -> Any:
         """The value as JSON, in which every object is a tag and its content."""

@@ -20,6 +20,10 @@ class ImbalError(ValueError):
     """
 
 
+class TooLarge(ImbalError):
+    """A table that is past one method's limit. The message's first sentence says which, and the rest what to do."""
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""

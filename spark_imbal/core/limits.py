@@ -96,6 +96,10 @@ class Limits:
     """A class of no more rows is wholly scored by the pilot. A larger one may be thinned at random first."""
     rate_values: int = 5_000_000
     """Values times folds times classes in all the tables of rates. Rarer values count as unseen."""
+    fits_at_once: int = 4
+    """Independent fits that run side by side. Each holds its own sample on the driver."""
+    values_in_partition: int = 2**21
+    """Rows times features up to which the folds of a comparison are one partition, which needs no shuffle."""
     profile_rows: int = 5_000
     profiled_features: int = 1_000
     driver_scores: int = 500_000

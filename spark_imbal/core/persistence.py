@@ -4,10 +4,8 @@ A stage is a folder: ``metadata`` (one line of JSON that Spark's readers also un
 there are arrays) and ``stages`` (nested Spark ML stages).
 """
 
-import hashlib
 import importlib
 import json
-import time
 from typing import Any, ClassVar
 
 from pyspark.ml import Pipeline, PipelineModel
@@ -23,7 +21,13 @@ from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import Fitted
 from spark_imbal.core.labels import Label
-from spark_imbal.core.saved_format import FORMAT_VERSION, unpacker
+from spark_imbal.core.saved_format import (
+    StageRecord,
+    checked_data,
+    reading,
+    require_known_version,
+    unpacker,
+)
 
 TRUST_SETTING = "spark.imbal.trustPickles"
 """For loaders that take no ``trusted`` argument, such as ``CrossValidatorModel.load``."""
@@ -102,22 +106,12 @@ class _Writer(MLWriter):
 
     def save(self, path: str) -> None:
         stage, spark, path, archive = self.stage, self.sparkSession, str(path), Archive()
-        metadata = {
-            "class": f"{_PACKAGE}.{stage._public_name()}",
-            "formatVersion": FORMAT_VERSION,
-            "timestamp": round(time.time() * 1000),
-            "sparkVersion": spark.version,
-            "uid": stage.uid,
-            "paramMap": {param.name: archive.pack(value) for param, value in stage._paramMap.items()},
-            "defaultParamMap": {param.name: archive.pack(value) for param, value in stage._defaultParamMap.items()},
-            "state": archive.pack(stage._state()),
-        }
+        further = {}
         if not subclasses.is_ours(type(stage)):
             # Beside "class", which Spark's own loaders import, and which therefore stays one of ours.
             base = None if stage._state() else _named_class(_PACKAGE, stage._public_name(), path)
-            metadata["subclass"] = archive.pack(subclasses.described(stage, base))
-        data = archive.to_bytes() if archive.arrays else b""
-        metadata["dataSha256"] = hashlib.sha256(data).hexdigest() if data else None
+            further["subclass"] = subclasses.described(stage, base)
+        metadata, data = archive.of_stage(StageRecord.of(stage), spark.version, **further)
         if self.shouldOverwrite and is_remote():
             from pyspark.ml.connect.readwrite import RemoteMLWriter
 
@@ -152,35 +146,23 @@ class _Reader(MLReader):  # type: ignore[type-arg]
         return stage
 
 
+def load_any(path: str, trusted: bool) -> Any:
+    return _Reader(object, trusted).load(path)
+
+
 def _load(spark: SparkSession, path: str, trusted: bool, expected: type = object) -> Any:
-    try:
+    with reading(path):
         metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
         if metadata["class"].startswith(f"{_PACKAGE}."):
             return _load_ours(spark, path, metadata, trusted, expected)
         return _load_sparks(spark, path, metadata, trusted)
-    except ImbalError:
-        raise
-    except Exception as error:  # Spark reports a damaged file in many ways, which differ on Connect.
-        cause = str(error).strip().partition("\n")[0][:300]
-        raise ImbalError(
-            f"{path} is not a whole saved stage: it is missing, truncated or damaged. Check the path, or save it"
-            f" again. ({type(error).__name__}: {cause})"
-        ) from error
 
 
 def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted: bool, expected: type) -> Any:
-    if metadata["formatVersion"] > FORMAT_VERSION:
-        raise ImbalError(
-            f"{path} was saved in format version {metadata['formatVersion']}, which is newer than this release reads"
-            f" ({FORMAT_VERSION}). Upgrade spark-imbal."
-        )
+    require_known_version(path, metadata)
     name = metadata["class"].partition(".")[2]
     cls = _named_class(_PACKAGE, name, path)
-    data = b""
-    if metadata["dataSha256"]:
-        data = b"".join(row["bytes"] for row in sorted(spark.read.parquet(f"{path}/data").collect()))
-        if hashlib.sha256(data).hexdigest() != metadata["dataSha256"]:
-            raise ValueError("the data does not match its checksum")
+    data = checked_data(metadata, lambda: spark.read.parquet(f"{path}/data").collect())
     unpack = unpacker(data, lambda index: _load(spark, f"{path}/stages/{int(index)}", trusted), trusted)
     cls, attributes = cls if metadata["state"] is None else cls._model_type, {}
     if "subclass" in metadata:

@@ -5,14 +5,39 @@ import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from spark_imbal.core.costs import Costs
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.fitted import Fitted
 
 FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    """All that is saved of a stage."""
+
+    name: str
+    """The public name of the stage, or of the estimator that fitted it."""
+    uid: str
+    given: dict[str, Any]
+    defaults: dict[str, Any]
+    state: Fitted | None
+
+    @classmethod
+    def of(cls, stage: Any) -> "StageRecord":
+        given, defaults = (
+            {param.name: value for param, value in values.items()}
+            for values in (stage._paramMap, stage._defaultParamMap)
+        )
+        return cls(stage._public_name(), stage.uid, given, defaults, stage._state())
+
+    def setting(self, name: str) -> Any:
+        return self.given.get(name, self.defaults.get(name))
 
 
 @contextmanager

@@ -14,10 +14,12 @@ from spark_imbal.classifiers.profiling import with_profile_of
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.schema import require_columns
+from spark_imbal.core.streams import require_batch
 from spark_imbal.engine.exchange import Batches
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.metrics.drift import MISSING, UNSEEN, Profile, histograms, shares
+from spark_imbal.serving.stages import flattened
 
 
 def drift(model: Transformer, df: DataFrame, reference: DataFrame | None = None) -> pd.DataFrame:
@@ -79,7 +81,7 @@ def drift(model: Transformer, df: DataFrame, reference: DataFrame | None = None)
 
 def _stages(model: Transformer) -> tuple[PipelineModel, ClassifierModel]:
     """The stages before the classifier, and the classifier."""
-    stages = model.stages if isinstance(model, PipelineModel) else [model]
+    stages = list(flattened(model))
     for index, stage in enumerate(stages):
         if isinstance(stage, ClassifierModel):
             return PipelineModel(stages[:index]), stage
@@ -91,8 +93,7 @@ def _stages(model: Transformer) -> tuple[PipelineModel, ClassifierModel]:
 
 def _counts(fitted: FittedClassifier, profile: Profile, df: DataFrame) -> np.ndarray:
     require_columns(df, fitted.encoder.columns, "the model's features")
-    if df.isStreaming:
-        raise ImbalError("drift cannot count a stream. Call it on each batch, inside foreachBatch.")
+    require_batch(df, "drift")
     inputs = encoder_inputs(df, fitted.encoder, fitted.encoder.columns)
     sent, read = packed(df.select(*[value.alias(f"input{index}") for index, value in enumerate(inputs)]))
 

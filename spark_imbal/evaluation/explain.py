@@ -114,7 +114,7 @@ def _parts(df: DataFrame, state: FittedClassifier, toward: Column, top: int | No
             shown = dict(enumerate(columns[:count])) | dict(zip(places, columns[count:]))
             reasons = reasoner(columns[:count], list(shown.values()), classes.to_numpy(np.intp), top)
             lengths = np.full(len(classes), reasons.each)
-            lists = [lists_of(part, lengths, pa.list_(part.type)).to_pandas() for part in reasons[: len(FIELDS)]]
+            lists = [lists_of(part, lengths, pa.list_(part.type)).to_pandas() for part in reasons.fields]
             yield pd.DataFrame({**dict(zip(FIELDS, lists)), "base": reasons.base})
 
     function = F.pandas_udf(run, _PARTS)  # type: ignore[call-overload]

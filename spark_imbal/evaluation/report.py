@@ -78,7 +78,7 @@ def render_report(
         meanings=wording.MEANINGS,
         intervals=evaluation.intervals.dropna().to_dict("index"),
         by_class=evaluation.byClass[["support", *wording.in_order(evaluation.byClass.columns.drop("support"))]],
-        budget=wording.budget_table(evaluation),
+        budget=evaluation.budget,
         decision=decision,
         costs=wording.cost_lines(costs) if costs else [],
         audit=audit,

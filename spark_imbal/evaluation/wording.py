@@ -19,7 +19,6 @@ MEANINGS = {
     "cost": "The total cost of the decisions.",
     "savings": "The share saved of the cost of the best constant decision.",
     "amountShare": "The share of the positive rows' amount that was alerted.",
-    "amountCaught": "The share of the positive rows' amount that was alerted.",
     "fMeasure": "The harmonic mean of precision and recall.",
     "mcc": "The correlation of the predicted and the actual class.",
     "areaUnderROC": "The chance that a positive row scores above a negative one.",
@@ -46,12 +45,6 @@ class Decision(NamedTuple):
 def in_order(metrics: Iterable[str]) -> list[str]:
     names = list(metrics)
     return [name for name in MEANINGS if name in names] + [name for name in names if name not in MEANINGS]
-
-
-def budget_table(evaluation: "Evaluation") -> pd.DataFrame | None:
-    """The figures at a budget of alerts, with an index that names each row."""
-    budget: pd.DataFrame | None = getattr(evaluation, "budget", None)
-    return budget if budget is None or budget.index.name else budget.set_index("alerts")
 
 
 def period_columns(table: pd.DataFrame) -> list[str]:

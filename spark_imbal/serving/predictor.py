@@ -11,9 +11,10 @@ import pandas as pd
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.labels import Label
+from spark_imbal.core.saved_format import StageRecord
 from spark_imbal.serving.reasons import BASE_SUFFIX, FIELDS, Reasoner, checked_top, require_explainable
 from spark_imbal.serving.rows import Records, Rows
-from spark_imbal.serving.stages import StageRecord, saved_stages, stages_of
+from spark_imbal.serving.stages import saved_stages, stages_of
 from spark_imbal.serving.steps import NO_DECISION, Columns, Layout, step
 
 _REASONS = "reasons"
@@ -129,7 +130,7 @@ class Predictor:
         ]
         toward = columns[stage.setting("predictionCol")] if state.positive is None else state.positive
         reasons = reasoner(inputs, shown, np.broadcast_to(toward, len(given)), top)
-        fields = [part.to_numpy(zero_copy_only=False).tolist() for part in reasons[: len(FIELDS)]]
+        fields = [part.to_numpy(zero_copy_only=False).tolist() for part in reasons.fields]
         flat = [dict(zip(FIELDS, reason)) for reason in zip(*fields)]
         lists = (flat[start : start + reasons.each] for start in range(0, len(flat), reasons.each))
         added = {_REASONS: np.fromiter(lists, dtype=object, count=len(given))}

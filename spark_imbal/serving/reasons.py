@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.fitted import FittedClassifier
+from spark_imbal.core.fitted import FittedClassifier, FittedRareEvent
 from spark_imbal.core.settings import whole
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.features.encoding import Encoder
-from spark_imbal.kernels.trees.attribution import Attribution
+from spark_imbal.kernels.trees.attribution import Attribution, of_class, tree_shap
 from spark_imbal.kernels.trees.members import SklearnMember, SparkMember
 
 FIELDS = ("feature", "value", "contribution")
@@ -33,6 +33,10 @@ class Reasons(NamedTuple):
     contributions: pa.Array
     base: np.ndarray
     each: int
+
+    @property
+    def fields(self) -> tuple[pa.Array, ...]:
+        return self.features, self.values, self.contributions
 
 
 def checked_top(top: int | None) -> int | None:
@@ -60,7 +64,8 @@ class Reasoner:
     """Loads the trees, so make one in each process."""
 
     def __init__(self, state: FittedClassifier) -> None:
-        self.encoder, self.attribute = state.encoder, _mean_of_members(state)
+        self.encoder = state.encoder
+        self.attribute = _margin(state) if isinstance(state, FittedRareEvent) else _mean_of_members(state)
         self.names = pa.array(state.feature_names, pa.string())
         self.step = max(1, _VALUES_AT_ONCE // (len(self.names) * len(state.classes)))
 
@@ -80,6 +85,23 @@ class Reasoner:
             else:
                 texts.append(_column_texts([column[some] for column in shown], chosen[some]))
         return Reasons(self.names.take(chosen.ravel()), pa.concat_arrays(texts), pa.array(sizes.ravel()), base, each)
+
+
+def _margin(state: FittedRareEvent) -> Attribute:
+    """A column that the encoder derived gives its part to the features that it was made from."""
+    boosters, owners = state.boosters(), state.encoder.owners()
+
+    def attribute(inputs: list[pa.Array], toward: np.ndarray) -> Attribution:
+        rows = state.encoder.matrix(inputs)
+        parts = np.asarray(sum(tree_shap(booster, rows) for booster in boosters)) * (state.slope / len(boosters))
+        if state.positive is None:
+            parts, intercepts = of_class(parts, toward), state.intercepts[toward]
+        else:  # XGBoost's one margin is the log odds of the second class.
+            sign = 2 * state.positive - 1
+            parts, intercepts = sign * parts[:, :, 0], sign * np.diff(state.intercepts)
+        return Attribution(parts[:, :-1] @ owners, parts[:, -1] + intercepts)
+
+    return attribute
 
 
 def _mean_of_members(state: FittedClassifier) -> Attribute:

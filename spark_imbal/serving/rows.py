@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timezone, tzinfo
 from numbers import Number
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from spark_imbal.core.errors import ImbalError, hint, listed
 from spark_imbal.kernels.arrays import matrix
+from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.serving import values
 
-Records = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Records: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Value = TypeVar("Value")
 
 
@@ -40,10 +41,11 @@ class Rows:
         """What the encoder reads."""
         if encoder.is_vector:
             return self._vector_parts(encoder.columns[0], encoder.width)
+        zone = encoder.zone if isinstance(encoder, DerivedEncoder) else None
         return [
             self.words(name, timezone.utc)
             if index in encoder.vocabularies
-            else pa.array(self._seconds(name) if index in encoder.times else self.numbers(name))
+            else pa.array(self._seconds(name, zone) if index in encoder.times else self.numbers(name))
             for index, name in enumerate(encoder.columns)
         ]
 
@@ -75,13 +77,16 @@ class Rows:
             return self.numbers(name)
         return matrix(self._vector_parts(name, width)[2], width, sparse=False)
 
-    def _seconds(self, name: str) -> np.ndarray:
+    def _seconds(self, name: str, zone: str | None) -> np.ndarray:
         column = self._column(name)
         if isinstance(column, pd.Series) and isinstance(column.array, pd.arrays.DatetimeArray):
-            seconds = (column.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-            return seconds if column.dt.tz else np.trunc(seconds)
+            clock = (
+                column.dt.tz_convert(values.zone_named(zone)).dt.tz_localize(None) if column.dt.tz and zone else column
+            )
+            seconds = (clock.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+            return np.trunc(seconds) if not column.dt.tz else np.floor(seconds) if zone else seconds
         wanted = "a date, a time, or ISO text such as '2024-03-01T12:30:00Z'"
-        return np.array(_each(values.seconds, column, name, wanted), dtype=np.float64)
+        return np.array(_each(lambda value: values.seconds(value, zone), column, name, wanted), dtype=np.float64)
 
     def _vector_parts(self, name: str, width: int) -> list[pa.Array]:
         vectors = _each(values.vector, self._column(name), name, "a vector, such as a list of numbers")

@@ -10,31 +10,33 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.fitted import Fitted, FittedCalibrator, FittedClassifier, FittedThreshold, FittedTree
-from spark_imbal.core.saved_format import checked_data, reading, require_known_version, stage_folder, unpacker
+from spark_imbal.core.fitted import (
+    Fitted,
+    FittedCalibrator,
+    FittedClassifier,
+    FittedRareEvent,
+    FittedThreshold,
+    FittedTree,
+)
+from spark_imbal.core.saved_format import (
+    StageRecord,
+    checked_data,
+    reading,
+    require_known_version,
+    stage_folder,
+    unpacker,
+)
 from spark_imbal.kernels.trees.members import SparkMember
 
 _STATES: dict[str, type[Fitted]] = {
     "Calibrator": FittedCalibrator,
     "ThresholdTuner": FittedThreshold,
     "CostSensitiveTreeClassifier": FittedTree,
+    "RareEventClassifier": FittedRareEvent,
 }
 """Every other stage with a state is a classifier whose members vote."""
 
 _SEARCHES = ("CrossValidatorModel", "TrainValidationSplitModel")
-
-
-@dataclass(frozen=True)
-class StageRecord:
-    name: str
-    """The public name of the stage, or of the estimator that fitted it."""
-    uid: str
-    given: dict[str, Any]
-    defaults: dict[str, Any]
-    state: Fitted | None
-
-    def setting(self, name: str) -> Any:
-        return self.given.get(name, self.defaults.get(name))
 
 
 def flattened(model: Any) -> Iterator[Any]:
@@ -55,16 +57,12 @@ def stages_of(model: Any) -> Iterator[StageRecord]:
         # A user's subclass may do anything in its transform.
         if not hasattr(stage, "_public_name") or not type(stage).__module__.startswith("spark_imbal."):
             _refuse_foreign(type(stage).__name__)
-        name, state = stage._public_name(), stage._state()
-        _require_runnable(name, state is not None)
-        for member in getattr(state, "members", ()):
+        record = StageRecord.of(stage)
+        _require_runnable(record.name, record.state is not None)
+        for member in getattr(record.state, "members", ()):
             if isinstance(member, SparkMember):
-                _refuse_learner(name, type(member.model).__name__)
-        given, defaults = (
-            {param.name: value for param, value in values.items()}
-            for values in (stage._paramMap, stage._defaultParamMap)
-        )
-        yield StageRecord(name, stage.uid, given, defaults, state)
+                _refuse_learner(record.name, type(member.model).__name__)
+        yield record
 
 
 def saved_stages(path: str | os.PathLike[str], trusted: bool) -> list[StageRecord]:

@@ -10,8 +10,8 @@ from spark_imbal.core.costs import amounts_error
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import FittedCalibrator, FittedClassifier, FittedOnScores, FittedThreshold
 from spark_imbal.core.labels import Label, find_label
+from spark_imbal.core.saved_format import StageRecord
 from spark_imbal.serving.rows import Rows
-from spark_imbal.serving.stages import StageRecord
 
 NO_DECISION = -1
 

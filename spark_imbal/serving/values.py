@@ -2,15 +2,20 @@
 
 import math
 import re
-from datetime import date, datetime, timezone, tzinfo
+from datetime import date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
 
+from spark_imbal.core.errors import ImbalError
+
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_OFFSET = re.compile(r"(?:Z|UTC?|GMT)?(?:([+-])(\d\d?):?(\d\d)?:?(\d\d)?)?")
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -31,7 +36,7 @@ def number(value: Any) -> float:
         try:
             return float(value)
         except OverflowError:
-            return math.inf if value > 0 else -math.inf
+            return -math.inf if value < 0 else math.inf
     if is_missing(value):
         return math.nan
     raise Unreadable(value)
@@ -69,14 +74,31 @@ def _java_text(double: float) -> str:
     return f"{digits}E{int(power)}"
 
 
-def seconds(value: Any) -> float:
-    """Since 1970. A time without a zone is taken as Spark takes a ``timestamp_ntz``: in UTC, and in whole seconds."""
+def seconds(value: Any, zone: str | None = None) -> float:
+    """Since 1970, on a wall clock in ``zone`` if there is one. A time without a zone is on that clock already."""
     if is_missing(value):
         return math.nan
     time = _time(value)
-    if time.tzinfo:
+    if not time.tzinfo:
+        return float(math.trunc((time - _EPOCH).total_seconds()))
+    if zone is None:
         return (time - _EPOCH.replace(tzinfo=timezone.utc)).total_seconds()
-    return float(math.trunc((time - _EPOCH).total_seconds()))
+    return float(math.floor((time.astimezone(zone_named(zone)).replace(tzinfo=None) - _EPOCH).total_seconds()))
+
+
+@cache
+def zone_named(name: str) -> tzinfo:
+    """From a value of ``spark.sql.session.timeZone``: a region, or an offset such as +05:30 or GMT-8."""
+    if offset := _OFFSET.fullmatch(name):
+        hours, minutes, rest = (int(part or 0) for part in offset.groups()[1:])
+        return timezone(timedelta(hours=hours, minutes=minutes, seconds=rest) * (-1 if offset[1] == "-" else 1))
+    try:
+        return ZoneInfo(name)
+    except ZoneInfoNotFoundError:
+        raise ImbalError(
+            f"The model tells times in the zone {name!r}, which Python does not know. Give times without a zone, as"
+            " its clocks show them, or train with spark.sql.session.timeZone set to a region such as America/Chicago."
+        ) from None
 
 
 def _time(value: Any) -> datetime:

@@ -2,9 +2,10 @@
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.costs import COSTS, Costs
-from spark_imbal.core.errors import ImbalError, hint, listed, log
+from spark_imbal.core.errors import ImbalError, TooLarge, hint, listed, log
 from spark_imbal.core.label_columns import class_counts
 from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, feature_columns
 from spark_imbal.core.settings import BETA, OUTPUTS, one_of
 from spark_imbal.engine.frames import cached
@@ -24,8 +26,9 @@ from spark_imbal.engine.scoring import free_name
 from spark_imbal.evaluation.evaluate import evaluate
 from spark_imbal.evaluation.segments import evaluate_by
 from spark_imbal.kernels.metrics.outcomes import COST_METRICS, METRICS
-from spark_imbal.workflow.comparison import BASELINE, Comparison, Trial, as_pipeline
-from spark_imbal.workflow.recipes import Recipe, Task
+from spark_imbal.workflow.comparison import BASELINE, LEFT_OUT, Comparison, Trial, as_pipeline
+from spark_imbal.workflow.recipes import BOOSTER, Recipe, Task
+from spark_imbal.workflow.side_by_side import side_by_side
 from spark_imbal.workflow.splits import FOLDS, stratified_folds, time_split
 
 Folds = list[tuple[DataFrame, DataFrame]]
@@ -51,15 +54,52 @@ def compare(
 ) -> Comparison:
     """Cross-validate recipes on the same folds, and say whether any beats the plain model.
 
-    ``recipes`` picks from "plain", "tuned-threshold", "class-weights", "under-sampling", "smote", "easy-ensemble" and
-    "self-paced", or replaces them with a dict. ``extraRecipes`` adds to them. A dict's values are Estimators, or dicts
-    such as ``{"sampler": "adasyn", "method": "plain"}``. The plain model always runs. ``metric`` is ``cost`` with
-    costs, else ``averagePrecision``. With ``timeCol``, each fold tests on a later period than it trains on.
+    The plain model is one early-stopped booster, and always runs.
+
+    Parameters
+    ----------
+    df : DataFrame
+        The training rows.
+    labelCol : str, default "label"
+        The column of classes.
+    inputCols : list of str, optional
+        Plain feature columns.
+    featuresCol : str, default "features"
+        One Vector or array column, used when ``inputCols`` is not given.
+    recipes : list of str, or dict, optional
+        Some of "plain", "rare-event", "tuned-threshold", "class-weights", "under-sampling", "smote", "easy-ensemble"
+        and "self-paced". Default: all. A dict replaces them with your own.
+    extraRecipes : dict, optional
+        Further recipes by name: Estimators, or dicts such as ``{"sampler": "adasyn", "method": "rare-event"}``.
+    metric : str, optional
+        What to rank by. Default: ``cost`` with costs, else ``averagePrecision``.
+    costs : Costs, optional
+        What each outcome costs.
+    numFolds : int, default 5
+        The number of folds.
+    positiveLabel : label, optional
+        The class of interest. Default: 1 or true, else the rarer class.
+    idCol : str, optional
+        A unique key, which is never a feature.
+    groupCol : str, optional
+        Rows that share this column stay in one fold.
+    timeCol : str, optional
+        Each fold tests on a later period than it trains on.
+    seed : int, default 0
+        The same rows and seed give the same result.
+    beta : float, default 1.0
+        How many times more recall counts than precision in ``fMeasure``.
+
+    Returns
+    -------
+    Comparison
+        The ranking, the verdict, and the best recipe as a ``Pipeline`` to fit.
 
     Examples
     --------
-    >>> result = compare(loans, labelCol="status", inputCols=["amount", "rate", "state"])  # doctest: +SKIP
-    >>> model = result.pipeline.fit(loans)  # doctest: +SKIP
+    >>> df = spark.range(300).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> si.compare(df, inputCols=["x"], recipes=["under-sampling"], numFolds=2).best
+    'plain'
     """
     metric = one_of(*METRICS).check("metric", metric or ("cost" if costs else "averagePrecision"))
     if metric in COST_METRICS and costs is None:
@@ -79,17 +119,16 @@ def compare(
     chosen = {BASELINE: defaults[BASELINE], **_chosen(recipes, defaults), **(extraRecipes or {})}
 
     trials = {name: Trial(_as_recipe(name, recipe, df)) for name, recipe in chosen.items()}
-    with cached(df):
-        folds = _folds(df, task, numFolds)
-        for number, (name, trial) in enumerate(trials.items(), 1):
-            log.info("Comparing %s (%d of %d)", name, number, len(trials))
-            started = time.monotonic()
-            try:
-                _run(trial, folds, task, metric, beta)
-            except Exception as error:  # A user's own estimator can fail in any way, and must not stop the rest.
-                trial.error = str(error).strip().partition("\n")[0] or type(error).__name__
-                log.warning("Recipe %s failed: %s", name, trial.error)
-            trial.seconds = time.monotonic() - started
+    is_small = sum(counts.values()) * len(features.order) <= LIMITS.values_in_partition and not features.vector
+    with _folds(df, task, numFolds, is_small) as folds, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*undefined, so NaN")
+        log.info("Comparing %s on %d folds", listed(trials), numFolds)
+        try:
+            side_by_side(
+                {name: partial(_try, name, trial, folds, task, metric, beta) for name, trial in trials.items()}
+            )
+        finally:
+            folds.clear()  # After an interrupt, a recipe that is still running starts no further fold.
     return Comparison(trials, metric, task)
 
 
@@ -98,11 +137,13 @@ def _defaults(metric: str, beta: float, two_classes: bool) -> dict[str, Recipe]:
         "cost" if metric in COST_METRICS else metric if metric in ("gMean", "mcc", "balancedAccuracy") else "fMeasure"
     )
     return {
-        BASELINE: Recipe("plain"),
-        **({"tuned-threshold": Recipe("plain", tune={"metric": goal, "beta": beta})} if two_classes else {}),
-        "class-weights": Recipe("plain", weighted=True),
-        "under-sampling": Recipe("plain", "random-under"),
-        "smote": Recipe("plain", "smote"),
+        BASELINE: BOOSTER,
+        # Its scores are true probabilities, so it can decide by cost with nothing held out.
+        "rare-event": Recipe("rare-event", minimum_risk=metric in COST_METRICS),
+        **({"tuned-threshold": replace(BOOSTER, tune={"metric": goal, "beta": beta})} if two_classes else {}),
+        "class-weights": replace(BOOSTER, weighted=True),
+        "under-sampling": replace(BOOSTER, sampler="random-under"),
+        "smote": replace(BOOSTER, sampler="smote"),
         "easy-ensemble": Recipe("easy-ensemble"),
         "self-paced": Recipe("self-paced"),
     }
@@ -137,40 +178,59 @@ def _union(parts: list[DataFrame]) -> DataFrame:
     return reduce(lambda left, right: left.union(right), parts)
 
 
-def _folds(df: DataFrame, task: Task, count: int) -> Folds:
-    if task.timeCol:
-        periods = time_split(df, [1] * (count + 1), task.timeCol)
-        return [(_union(periods[:end]), periods[end]) for end in range(1, count + 1)]
-    name = free_name(df, "fold")
-    rows = stratified_folds(df, count, task.labelCol, name, task.seed, task.groupCol, task.idCol)
-    return [
-        (rows.where(column(name) != fold).drop(name), rows.where(column(name) == fold).drop(name))
-        for fold in range(count)
-    ]
+@contextmanager
+def _folds(df: DataFrame, task: Task, count: int, is_small: bool) -> Iterator[Folds]:
+    """Every fold of every recipe is a filter on one cached table."""
+    with ExitStack() as caches:
+        rows = caches.enter_context(cached(df))
+        if task.timeCol:
+            periods = time_split(rows, [1] * (count + 1), task.timeCol)
+            folds = [(_union(periods[:end]), periods[end]) for end in range(1, count + 1)]
+        else:
+            name = free_name(df, "fold")
+            rows = stratified_folds(rows, count, task.labelCol, name, task.seed, task.groupCol, task.idCol)
+            with ExitStack() as unfolded:
+                unfolded.push(caches.pop_all())
+                rows = caches.enter_context(cached(rows))
+                rows.count()
+            folds = [
+                (rows.where(column(name) != fold).drop(name), rows.where(column(name) == fold).drop(name))
+                for fold in range(count)
+            ]
+        yield [(train.coalesce(1), test.coalesce(1)) for train, test in folds] if is_small else folds
+
+
+def _try(name: str, trial: Trial, folds: Folds, task: Task, metric: str, beta: float) -> None:
+    started = time.monotonic()
+    try:
+        _run(trial, folds, task, metric, beta)
+    except TooLarge as error:
+        trial.error = f"{LEFT_OUT} {str(error).partition('. ')[0]}."
+        log.warning("Recipe %s: %s", name, trial.error)
+    except Exception as error:  # A user's own estimator can fail in any way, and must not stop the rest.
+        trial.error = str(error).strip().partition("\n")[0] or type(error).__name__
+        log.warning("Recipe %s failed: %s", name, trial.error)
+    trial.seconds = time.monotonic() - started
 
 
 def _run(trial: Trial, folds: Folds, task: Task, metric: str, beta: float) -> None:
-    pipeline, name = as_pipeline(trial.recipe, task), free_name(folds[0][1], "fold")
-    outputs = {}
+    pipeline, name, count = as_pipeline(trial.recipe, task), free_name(folds[0][1], "fold"), len(folds)
+    shared: dict[str, Any] = {"labelCol": task.labelCol, "positiveLabel": task.positiveLabel}
+    shared |= {"costs": task.costs, "beta": beta}
     if isinstance(trial.recipe, Recipe):
-        outputs = {key: value for key, value in trial.recipe.set.items() if key in ("scoreCol", "predictionCol")}
-    parts = []
-    for number, (train, test) in enumerate(folds):
-        with cached(train):
-            parts.append(pipeline.fit(train).transform(test).withColumn(name, F.lit(number)))
-    shared = {
-        "labelCol": task.labelCol,
-        "positiveLabel": task.positiveLabel,
-        "costs": task.costs,
-        "beta": beta,
-        **outputs,
-    }
-    with cached(_union(parts)) as scored, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*undefined, so NaN")
+        shared |= {key: value for key, value in trial.recipe.set.items() if key in ("scoreCol", "predictionCol")}
+    parts = [
+        pipeline._fit(train, profiles=False).transform(test).withColumn(name, F.lit(number))
+        for number, (train, test) in enumerate(folds)
+    ]
+    if not folds:
+        return
+    unread = set(task.inputCols or ()) - set(task.costs._columns() if task.costs else ()) - {"score", "prediction"}
+    with cached(_union(parts).drop(*unread)) as scored:
         evaluation = evaluate(scored, **shared)
         if metric not in evaluation.metrics:
             raise ImbalError(f"Its output does not give {metric}.")
         values = {row[name]: row[metric] for row in evaluate_by(scored, name, **shared).collect()}
-    trial.evaluation, trial.values = evaluation, np.array([values[number] for number in range(len(folds))])
+    trial.evaluation, trial.values = evaluation, np.array([values[number] for number in range(count)])
     # A fold with no alerts has no precision or MCC, and has earned none.
     trial.values = np.nan_to_num(trial.values) if metric in ("precision", "mcc") else trial.values

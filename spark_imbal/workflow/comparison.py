@@ -10,11 +10,12 @@ import pandas as pd
 
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.evaluation.result import Evaluation
-from spark_imbal.kernels.metrics.outcomes import SMALLER_IS_BETTER
+from spark_imbal.kernels.metrics.outcomes import SMALLER_IS_BETTER, range_of
 from spark_imbal.workflow.pipeline import Pipeline
 from spark_imbal.workflow.recipes import Recipe, Task, train_config
 
 BASELINE = "plain"
+LEFT_OUT = "Left out at this size."
 
 
 @dataclass
@@ -39,7 +40,7 @@ def as_pipeline(recipe: Any, task: Task) -> Pipeline:
     return recipe if isinstance(recipe, Pipeline) else Pipeline(stages=[recipe])
 
 
-def fold_interval(values: np.ndarray) -> tuple[float, float, float]:
+def fold_interval(values: np.ndarray, least: float = -np.inf, most: float = np.inf) -> tuple[float, float, float]:
     """The mean and its 95% interval, widened because folds share training rows (Nadeau and Bengio 2003)."""
     from scipy.stats import t
 
@@ -47,7 +48,7 @@ def fold_interval(values: np.ndarray) -> tuple[float, float, float]:
     if folds < 2:
         return mean, np.nan, np.nan
     reach = t.ppf(0.975, folds - 1) * values.std(ddof=1) * np.sqrt(1 / folds + 1 / (folds - 1))
-    return mean, mean - reach, mean + reach
+    return mean, np.maximum(mean - reach, least), np.minimum(mean + reach, most)
 
 
 class Comparison:
@@ -63,14 +64,27 @@ class Comparison:
         ``best`` as an unfitted ``Pipeline``, and as the keys of a ``train`` configuration (None if it has none).
     evaluations : dict
         Each recipe's ``Evaluation`` on all its held-out rows.
+
+    Examples
+    --------
+    >>> df = spark.range(300).selectExpr("id % 100 as x", "id % 100 < 10 as label")
+    >>> comparison = si.compare(df, inputCols=["x"], recipes=["plain"], numFolds=2)
+    >>> list(comparison.table.columns)
+    ['mean', 'low', 'high', 'gain', 'gainLow', 'gainHigh', 'seconds', 'error']
     """
 
     def __init__(self, trials: Mapping[str, Trial], metric: str, task: Task) -> None:
         if all(trial.error for trial in trials.values()):
             raise ImbalError(f"Every recipe failed. The plain model said: {trials[BASELINE].error}")
         sign, plain = -1 if metric in SMALLER_IS_BETTER else 1, trials[BASELINE].values
+        least, most = range_of(metric)
         rows = [
-            (*fold_interval(trial.values), *fold_interval(sign * (trial.values - plain)), trial.seconds, trial.error)
+            (
+                *fold_interval(trial.values, least, most),
+                *fold_interval(sign * (trial.values - plain), least - most, most - least),
+                trial.seconds,
+                trial.error,
+            )
             for trial in trials.values()
         ]
         columns = ["mean", "low", "high", "gain", "gainLow", "gainHigh", "seconds", "error"]

@@ -113,6 +113,10 @@ class Recipe:
         return Pipeline(stages=list(stages.values()))
 
 
+BOOSTER = Recipe("rare-event", set={"method.numEstimators": 1, "method.ratio": 0, "method.threshold": "likeliest"})
+"""What a careful user would train without this library: one early-stopped booster, on every row that a task holds."""
+
+
 def _apply(stages: dict[str, Stage], name: str, value: Any) -> None:
     role, _, setting = name.rpartition(".")
     owners = [stage for own, stage in stages.items() if role in ("", own) and setting in stage.settings]

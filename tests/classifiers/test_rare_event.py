@@ -175,7 +175,7 @@ def test_the_cap_follows_sparks_memory_settings():
         ({"learnerParams": {"monotone_constraints": {"x9": 1}}}, "'x9', which is not a numeric feature"),
         ({"groupCol": "id", "timeCol": "id"}, "not both"),
         ({"groupCol": "same"}, "too few distinct values"),
-        ({"timeCol": "gappy"}, "null, or not a date or time, in 1 rows"),
+        ({"timeCol": "gappy"}, "null, or not a date or time, in 1 of 30 rows"),
         ({"weightCol": "gappy"}, "'gappy' is negative, null"),
         ({"labelCol": "three", "threshold": 0.2}, "parts two classes"),
     ],

@@ -138,6 +138,8 @@ def test_compare_writes_a_configuration_that_train_runs(cli, payments):
         ("resample --label y --where 'id < 0'", "empty"),
         ("resample --label y --set k", "NAME=VALUE"),
         ("score --model nowhere", "does not exist"),
+        ("score --model nowhere --per-day id", "--per-day describes a budget of alerts, so it needs --alerts"),
+        ("evaluate --label y --score-col risk --alerts 3 --per-day id", "not a time. Use --per"),
         ("evaluate --label y --score-col rsk", "Did you mean 'risk'?"),
         ("evaluate --label y --score-col risk --time y", "not a date or time"),
     ],

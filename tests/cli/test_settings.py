@@ -40,7 +40,7 @@ def test_every_method_name_builds_its_stage(sampler, method):
     assert [(type(stage), stage.getSeed()) for stage in stages] == [(SAMPLERS[sampler], 3), (CLASSIFIERS[method], 3)]
 
 
-@pytest.mark.parametrize("name", ["resample", "train", "score", "evaluate", "compare"])
+@pytest.mark.parametrize("name", ["resample", "train", "score", "evaluate", "compare", "drift"])
 def test_example_configurations_are_valid(name):
     job = load(JOBS[name], Path(__file__).parents[2] / "conf" / f"{name}.toml", {})
     assert job.input.startswith("spark-imbal-demo/")

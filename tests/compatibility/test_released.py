@@ -16,19 +16,23 @@ def test_no_public_name_or_argument_has_gone_or_is_unrecorded():
 
 
 @pytest.mark.parametrize(
-    ("archive", "load"),
-    [("format1", si.Pipeline.load), pytest.param("release-4b80b24", ml.PipelineModel.load, marks=pytest.mark.slow)],
+    ("archive", "load", "models", "unfitted"),
+    [
+        ("format1", si.Pipeline.load, 12, 23),
+        pytest.param("release-4b80b24", ml.PipelineModel.load, 12, 23, marks=pytest.mark.slow),
+        pytest.param("format2", si.Pipeline.load, 13, 25, marks=pytest.mark.slow),
+    ],
 )
-def test_saved_models_load_and_give_the_same_scores(spark, tmp_path, archive, load):
+def test_saved_models_load_and_give_the_same_scores(spark, tmp_path, archive, load, models, unfitted):
     """They were saved by another process, so this also shows that ``score`` is still that of the same class."""
     shutil.unpack_archive(HERE / f"{archive}.zip", tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
     table = spark.createDataFrame(expected["rows"], SCHEMA)
-    assert len(expected["outputs"]) == 12
+    assert len(expected["outputs"]) == models
     for name, columns in expected["outputs"].items():
         model = load(str(tmp_path / name))
         assert model.stages[0].positiveLabel == "fraud"
         assert outputs(model, table) == {column: pytest.approx(values) for column, values in columns.items()}, name
     stages = {type(stage).__name__: stage for stage in ml.Pipeline.load(str(tmp_path / "unfitted")).getStages()}
-    assert len(stages) == 23 and stages["RandomOverSampler"].getCounts() == {"fraud": 75}
+    assert len(stages) == unfitted and stages["RandomOverSampler"].getCounts() == {"fraud": 75}
     assert stages["MinimumRisk"].getCosts() == si.Costs(2, "amount")

@@ -18,10 +18,10 @@ def demo(run, wheel, tmp_path_factory):
 
 def test_the_demo_ends_with_its_table_and_shows_nothing_of_the_jvm(demo):
     folder, done = demo
-    table = {name: cells for name, *cells in map(str.split, done.stdout.splitlines()[-4:])}
-    assert list(table) == ["Plain", "SMOTE", "EasyEnsemble", "Cost-sensitive"]
+    table = {name: cells for name, *cells in map(str.split, done.stdout.splitlines()[-5:])}
+    assert list(table) == ["RareEvent", "RareEvent+costs", "Plain", "SMOTE", "EasyEnsemble"]
     cost = {name: int(cells[-1].replace(",", "")) for name, cells in table.items()}
-    assert cost["Cost-sensitive"] < cost["Plain"]
+    assert cost["RareEvent+costs"] < cost["Plain"]
     metrics = json.loads((folder / "spark-imbal-demo/metrics.json").read_text())["metrics"]
-    assert metrics["cost"] == cost["EasyEnsemble"] and metrics["areaUnderROC"] > 0.68
+    assert metrics["cost"] == cost["RareEvent"] and metrics["areaUnderROC"] > 0.68
     assert not [word for word in ("WARN", "Picked up", "org.apache", "log4j") if word in done.stdout + done.stderr]

@@ -31,7 +31,7 @@ def test_a_service_scores_with_neither_pyspark_nor_java(run, wheel, tmp_path):
     for command in line.split("&&"):
         words = [wheel if word == "." else word for word in shlex.split(command)]
         run(sys.executable, "-m", "uv", *words, "--python", "env/bin/python", cwd=tmp_path)
-    shutil.unpack_archive(ROOT / "tests/compatibility/format1.zip", tmp_path)
+    shutil.unpack_archive(ROOT / "tests/compatibility/format2.zip", tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())["outputs"]
     names = ["Pipeline", *(name for name in expected if name.endswith("Classifier"))]
     served = json.loads(run("env/bin/python", "-c", SERVICE, *names, cwd=tmp_path, PATH="", PYTHONPATH="").stdout)

@@ -16,6 +16,7 @@ from spark_imbal.evaluation.periods import spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record, masked
 from spark_imbal.io.writing import FolderOutput
+from spark_imbal.workflow.comparison import LEFT_OUT
 from spark_imbal.workflow.splits import time_split
 
 CONFIG = "train.toml"
@@ -49,14 +50,22 @@ def run(spark: SparkSession, job: Compare) -> None:
         )  # fmt: skip
 
     rows = [
-        [row.Index, row.mean, terminal.interval(row.low, row.high), row.gain, f"{row.seconds:.0f}"]
+        [
+            row.Index,
+            row.mean,
+            terminal.interval(row.low, row.high),
+            row.gain,
+            terminal.interval(row.gainLow, row.gainHigh),
+            f"{row.seconds:.0f}",
+        ]
         for row in table.itertuples()
     ]
-    header = ["recipe", "mean", "95% interval", "gain on plain", "seconds"]
-    terminal.show_table(f"{comparison.metric} over {job.folds} folds, best first", header, rows)
+    header = ["recipe", "mean", "95% interval", "gain", "95% interval", "s"]
+    title = f"{comparison.metric} over {job.folds} folds, best first, with the gain on plain and the seconds taken"
+    terminal.show_table(title, header, rows)
     for name, error in table["error"].dropna().items():
         if error:
-            terminal.say(f"{name} failed: {error}")
+            terminal.say(f"{name}: {error}" if error.startswith(LEFT_OUT) else f"{name} failed: {error}")
     remind_of_leaks(audit)
     terminal.say(f"\n{comparison.verdict}\nWrote {CONFIG}, {METRICS} and {REPORT} in {job.output}")
     config = shlex.quote(f"{job.output.rstrip('/')}/{CONFIG}")

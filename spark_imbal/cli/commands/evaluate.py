@@ -4,6 +4,7 @@ from pyspark.sql import SparkSession
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
+from spark_imbal.cli.budget import budget_arguments, with_day
 from spark_imbal.cli.decision import given_decision
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Evaluate, flag
@@ -28,7 +29,9 @@ def run(spark: SparkSession, job: Evaluate) -> None:
             "labelCol": job.label, "scoreCol": job.score_col, "predictionCol": job.prediction_col,
             "positiveLabel": job.positive, "weightCol": job.weight_col, "costs": job.costs(), "beta": job.beta,
         }  # fmt: skip
-        evaluation, periods = si.evaluate(source.df, **columns), None
+        source.require("--amount", job.amount)
+        columns["amountCol"], periods = job.amount or job.value, None
+        evaluation = si.evaluate(with_day(source.df, job), **columns, **budget_arguments(source, job))
         if job.time:
             periods = by_period(source.df, job.time, spans["input"], evaluation, counts["input"], **columns)
     decision = given_decision(None if evaluation.confusion is None else job.prediction_col)

@@ -22,6 +22,10 @@ METRICS = LABEL_METRICS + RANK_METRICS + LOSS_METRICS + COST_METRICS
 SMALLER_IS_BETTER = ("errorRate", "logLoss", "brier", "cost")
 
 
+def range_of(name: str) -> tuple[float, float]:
+    return {"mcc": (-1, 1), "savings": (-np.inf, 1), "cost": (0, np.inf), "logLoss": (0, np.inf)}.get(name, (0, 1))
+
+
 def when_undefined(name: str) -> float:
     """The worst value of a metric, to stand for NaN in a search. It is finite, so that other folds still count.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.trees.attribution import Attribution, of_class, through_softmax, tree_shap
+from spark_imbal.kernels.trees.margins import loaded
 from spark_imbal.kernels.trees.tree import LEAF, Tree
 
 Scorer = Callable[[Matrix], np.ndarray]
@@ -54,13 +55,8 @@ class XGBoostMember(Member):
     kind = "xgboost"
     model: bytes
 
-    def booster(self) -> Any:
-        import xgboost
-
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
-
     def explainer(self, classes: int) -> Explainer:
-        booster = self.booster()
+        booster = loaded(self.model)
 
         def explain(rows: Matrix, toward: np.ndarray) -> Attribution:
             parts = tree_shap(booster, rows)
@@ -71,7 +67,7 @@ class XGBoostMember(Member):
         return explain
 
     def _scorer(self, classes: int) -> Scorer:
-        booster = self.booster()
+        booster = loaded(self.model)
 
         def score(rows: Matrix) -> np.ndarray:
             rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows

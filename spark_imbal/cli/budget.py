@@ -1,0 +1,35 @@
+"""The flags of a budget of alerts, as the library's arguments."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_imbal.cli.settings import Budgeted
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.schema import TEXT, TIMES, quoted
+from spark_imbal.core.time_columns import require_times
+from spark_imbal.io.reading import Input
+
+DAY = "spark_imbal_day"
+
+
+def budget_arguments(source: Input, job: Budgeted) -> dict[str, Any]:
+    """They name the column that ``with_day`` adds."""
+    source.require("--per", *job.per)
+    for role, name in (("--per-day", job.per_day), ("--group", job.group), ("--value", job.value)):
+        source.require(role, name)
+    periods = [*job.per, *[DAY] * bool(job.per_day)]
+    return {"alerts": job.alerts, "perCols": periods or None, "groupCol": job.group, "valueCol": job.value}
+
+
+def with_day(df: DataFrame, job: Budgeted) -> DataFrame:
+    if not job.per_day:
+        return df
+    kind = df.schema[job.per_day].dataType
+    if not isinstance(kind, (*TIMES, *TEXT)):
+        raise ImbalError(f"Column {job.per_day!r} for --per-day is {kind.simpleString()}, not a time. Use --per.")
+    dated = df.withColumn(DAY, F.expr(f"try_cast({quoted(job.per_day)} as date)"))
+    if isinstance(kind, TEXT):
+        require_times(job.per_day, *dated.selectExpr(f"count({quoted(job.per_day)})", f"count({DAY})").collect()[0])
+    return dated

@@ -1,0 +1,53 @@
+"""Independent fits at the same time, so that the cluster works on one while the driver plans another."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pyspark import inheritable_thread_target
+from pyspark.sql.utils import is_remote
+
+from spark_imbal.core.errors import log
+from spark_imbal.core.limits import LIMITS
+
+Result = TypeVar("Result")
+_THREAD = "spark_imbal-fit"
+
+
+def side_by_side(fits: Mapping[str, Callable[[], Result]]) -> dict[str, Result]:
+    """Each one's result, in the order given. One line is logged as each ends."""
+    pool = ThreadPoolExecutor(LIMITS.fits_at_once, _THREAD)
+    with _without_chatter():
+        try:
+            # Inherited, so that cancelling the caller's job group, as a notebook does, reaches these jobs too.
+            names = {
+                pool.submit(fit if is_remote() else inheritable_thread_target(fit)): name for name, fit in fits.items()
+            }
+            for number, future in enumerate(as_completed(names), 1):
+                future.result()
+                log.info("Finished %s (%d of %d)", names[future], number, len(fits))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+    return {name: future.result() for future, name in names.items()}
+
+
+@contextmanager
+def _without_chatter() -> Iterator[None]:
+    """The fits' own progress lines would interleave, so only their warnings are logged, each once."""
+    said: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        if not threading.current_thread().name.startswith(_THREAD):
+            return True
+        is_new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return is_new and record.levelno > logging.INFO
+
+    log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_news)

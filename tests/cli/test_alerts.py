@@ -1,0 +1,55 @@
+"""From a trained model to a day's alerts, their reasons and their drift."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from stages import SCHEMA, mixed_rows
+
+import spark_imbal as si
+
+
+@pytest.fixture
+def dated(payments):
+    table = payments.assign(
+        at=pd.Timestamp("2024-03-01") + pd.to_timedelta(payments.id * 15, "min"), card=payments.id % 40
+    )
+    table.to_csv("dated.csv", index=False)
+    return table.assign(day=table["at"].dt.date)
+
+
+def test_a_days_best_cards_are_alerted_explained_measured_and_watched(cli, dated):
+    cli("train --input dated.csv --output fit --label y --features risk,amount,shop --method rare-event")
+    budget = "--alerts 3 --per-day at --group card --value amount"
+    cli(f"score --input dated.csv --output alerts.csv --model fit --reasons 2 {budget}")
+    alerts = pd.concat(map(pd.read_csv, Path("alerts.csv").glob("part-*"))).set_index("id").sort_index()
+    served = si.Predictor.load("fit/model").explain(dated, top=2)
+    assert alerts.score.tolist() == pytest.approx(served.score.tolist()) and "spark_imbal_day" not in alerts
+    for written, reasons in zip(alerts.reasons, served.reasons, strict=True):
+        assert json.loads(written) == [pytest.approx(each) for each in reasons]
+
+    cards = dated.assign(priority=served.score * dated.amount).groupby(["day", "card"]).priority.max()
+    best = cards.groupby("day", group_keys=False).nlargest(3).index
+    is_chosen = pd.MultiIndex.from_frame(dated[["day", "card"]]).isin(best)
+    assert (alerts.prediction == "fraud").tolist() == is_chosen.tolist()
+
+    assert "At a budget of alerts" in cli(f"evaluate --input alerts.csv --output judged --label y {budget}")
+    metrics, frauds = json.loads(Path("judged/metrics.json").read_text())["metrics"], dated.y == "fraud"
+    caught = dated.amount[frauds & is_chosen].sum() / dated.amount[frauds].sum()
+    assert [metrics["amountShare"], metrics["groupAmountShareAtBudget"]] == pytest.approx([caught, caught])
+
+    assert "There is none" in cli("drift --input dated.csv --model fit")
+    dated.assign(shop=dated.shop.replace("010", "new")).to_csv("moved.csv", index=False)
+    assert "Moved: 'shop'" in cli("drift --input moved.csv --model fit --output watched")
+    columns = {row["column"]: row for row in json.loads(Path("watched/drift.json").read_text())["columns"]}
+    assert columns["shop"]["unseen"] == pytest.approx((dated.shop == "010").mean())
+
+
+def test_a_model_without_a_profile_says_how_to_get_one(cli, refused, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "compatibility" / "format1.zip", tmp_path)
+    pd.DataFrame(mixed_rows(), columns=SCHEMA.names).to_parquet("rows.parquet")
+    command = "drift --input rows.parquet --model CostSensitiveTreeClassifier"
+    assert "--reference" in refused(command)
+    assert "'x0'" in cli(f"{command} --reference rows.parquet --where 'x0 > 1'").partition("Moved:")[2]
