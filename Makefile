@@ -4,8 +4,10 @@ BIN := .venv/bin
 OLD_BIN := .venv-spark35/bin
 WITH_JAVA := bash scripts/with-java.sh
 CONTRACT := tests/test_contract.py
+ORACLES := tests/sampling/test_family.py tests/evaluation/test_evaluate.py tests/workflow/test_splits.py
+ALERTS := tests/test_serving_contract.py tests/evaluation/test_audit.py tests/evaluation/test_budgets.py
 
-.PHONY: demo test test-all test-slow test-connect test-spark35 lint generated bench
+.PHONY: demo test test-all test-slow test-tiny test-connect test-spark35 lint generated bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -14,13 +16,17 @@ demo: .venv/.has-demo
 test: .venv/.has-dev
 	$(WITH_JAVA) $(BIN)/pytest -m "not slow"
 
-test-all: test test-slow test-connect test-spark35
+test-all: test test-slow test-tiny test-connect test-spark35
 
 test-slow: .venv/.has-dev
 	$(WITH_JAVA) $(BIN)/pytest -m slow --ignore tests/production/test_delta.py
 
+# With tiny limits, small tables take the paths of large ones.
+test-tiny: .venv/.has-dev
+	TEST_TINY_LIMITS=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ORACLES) tests/test_large_paths.py
+
 test-connect: .venv/.has-dev
-	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest $(CONTRACT)
+	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS)
 
 # Delta is tested here because delta-spark trails the newest PySpark.
 test-spark35: .venv-spark35/.ready

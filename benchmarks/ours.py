@@ -46,6 +46,10 @@ def easy_ensemble(bench: Bench, path: str) -> Model:
     return _fit(si.EasyEnsembleClassifier, bench, path)
 
 
+def rare_event(bench: Bench, path: str) -> Model:
+    return _fit(si.RareEventClassifier, bench, path)
+
+
 def easy_ensemble_scoring(bench: Bench, path: str) -> Figures:
     model = easy_ensemble(bench, path)
     return bench.timed(lambda table: model.transform(bench.read(table)).agg({"score": "sum"}).collect(), path)

@@ -20,6 +20,7 @@ PUBLISHED = {"haberman": 0.465, "ionosphere": 0.894, "pima": 0.666, "satimage": 
 """EasyEnsemble's F-measures in Table 5 of Yin et al. 2014, doi 10.1155/2014/358942."""
 
 METHODS = {
+    "quality-rare-event": "`RareEventClassifier`",
     "quality-easy-ensemble": "`EasyEnsembleClassifier`",
     "quality-self-paced": "`SelfPacedEnsembleClassifier`",
     "quality-cascade": "`BalanceCascadeClassifier`",
@@ -50,6 +51,7 @@ def _measured(scorer: Scorer, names: list[str], shrink: float, threads: int = 1)
             {
                 "averagePrecision": metrics.average_precision_score(rows["label"], rows["score"]),
                 "areaUnderROC": metrics.roc_auc_score(rows["label"], rows["score"]),
+                "scoreOverRate": rows["score"].mean() / rows["label"].mean(),
                 "fMeasure": metrics.f1_score(rows["label"], rows["score"] >= 0.5),
             }
             for _, rows in scorer(table).groupby("fold")
@@ -100,6 +102,7 @@ def lightgbm(bench: Bench) -> Figures:
 
 _PAPER = {"numEstimators": 4, "learner": "adaboost", "learnerParams": {"n_estimators": 10}}
 JOBS = [
+    Job("quality-rare-event", partial(on_spark, "RareEventClassifier")),
     Job("quality-easy-ensemble", partial(on_spark, "EasyEnsembleClassifier")),
     Job("quality-self-paced", partial(on_spark, "SelfPacedEnsembleClassifier")),
     Job("quality-cascade", partial(on_spark, "BalanceCascadeClassifier")),

@@ -13,11 +13,12 @@ from importlib.metadata import version
 import psutil
 from joblib.externals.loky import get_reusable_executor
 
-from benchmarks import neighbours, quality, real_quality, scale, speed
+from benchmarks import comparing, neighbours, paths, quality, rare_event, real_quality, scale, speed
 from benchmarks.data import FOLDER
 from benchmarks.harness import CORES, Bench, Job, Results
 
-JOBS = {job.name: job for job in [*speed.JOBS, *neighbours.JOBS, *quality.JOBS, *real_quality.JOBS, *scale.JOBS]}
+_SECTIONS = [speed, rare_event, comparing, paths, neighbours, quality, real_quality, scale]
+JOBS = {job.name: job for section in _SECTIONS for job in section.JOBS}
 MEMORY_CAP = min(20 * 2**30, int(0.85 * psutil.virtual_memory().total))
 _PACKAGES = ["pyspark", "imbalanced-learn", "scikit-learn", "xgboost", "lightgbm", "catboost"]
 

@@ -66,6 +66,15 @@ def _bytes_shuffled(spark: SparkSession) -> int:
     return sum(executors.apply(index).totalShuffleWrite() for index in range(executors.size()))
 
 
+def _rows_read(spark: SparkSession) -> int:
+    """Call it after ``_bytes_shuffled``, which waits for Spark's events."""
+    store, nothing = spark.sparkContext._jsc.sc().statusStore(), spark._jvm.java.util.ArrayList()
+    stages = store.stageList(
+        nothing, False, False, spark.sparkContext._gateway.new_array(spark._jvm.double, 0), nothing
+    )
+    return sum(stages.apply(index).inputRecords() for index in range(stages.size()))
+
+
 def _watched(bench: Bench, work: Callable[[str], object], path: str) -> Figures:
     before, done = _bytes_shuffled(bench.spark), Event()
     with ThreadPoolExecutor(1) as pool:
@@ -91,6 +100,11 @@ def tenfold(operation: str, bench: Bench, smaller: str, larger: str) -> Figures:
     work = partial(OPERATIONS[operation][1], bench)
     bench.once(work, smaller)
     return {"smaller": _watched(bench, work, smaller), "larger": _watched(bench, work, larger)}
+
+
+def rare_event(bench: Bench, path: str) -> Figures:
+    figures = _watched(bench, partial(ours.rare_event, bench), path)
+    return figures | {"passes": _rows_read(bench.spark) / figures["rows"]}
 
 
 def awkward(bench: Bench, path: str) -> Figures:
@@ -119,4 +133,5 @@ JOBS = [
     Job("executors-1", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=1),
     Job("executors-2", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=2),
     Job("large", partial(in_turn, warm=False), _tables(MAIN, Data(40_000_000, width=10)), executors=2),
+    Job("G-large", rare_event, (Data(40_000_000, minority=0.001, width=10),), executors=2),
 ]

@@ -54,6 +54,7 @@ class Pairing:
     target: float | None
     part: str | None = None
     """Which of the other job's timings, where it has more than one."""
+    own_part: str | None = None
 
 
 PAIRINGS = [

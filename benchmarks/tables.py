@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from statistics import mean
 
-from benchmarks import quality, scale
+from benchmarks import comparing, paths, quality, rare_event, real_quality, scale
 from benchmarks.harness import Figures
 from benchmarks.speed import PAIRINGS, Pairing
 
@@ -16,12 +16,12 @@ _NOTES = {
 }
 
 
-def paired(stored: Stored) -> Iterator[tuple[Pairing, Figures, Figures, bool]]:
+def paired(stored: Stored, pairings: list[Pairing] = PAIRINGS) -> Iterator[tuple[Pairing, Figures, Figures, bool]]:
     """Each pairing with our timing, the other's, and whether they come from one run."""
-    for pairing in PAIRINGS:
+    for pairing in pairings:
         if pairing.ours in stored and pairing.other in stored:
             ours, other = stored[pairing.ours], stored[pairing.other]
-            yield pairing, ours, other[pairing.part] if pairing.part else other, ours["run"] == other["run"]
+            yield pairing, ours.get(pairing.own_part, ours), other.get(pairing.part, other), ours["run"] == other["run"]
 
 
 def in_words(speed: float) -> str:
@@ -29,19 +29,67 @@ def in_words(speed: float) -> str:
 
 
 def _seconds(timing: Figures) -> str:
-    return f"{timing['seconds']:.1f} s" + ("\\*" if len(timing.get("times", ())) == 1 else "")
+    seconds = timing["seconds"]
+    return (f"{seconds:.1f} s" if seconds >= 0.1 else f"{1000 * seconds:.2f} ms") + (
+        "\\*" if len(timing.get("times", ())) == 1 else ""
+    )
 
 
 def _megabytes(size: float) -> str:
     return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
 
 
-def _speed(stored: Stored) -> Rows:
+def _speed(stored: Stored, pairings: list[Pairing] = PAIRINGS) -> Rows:
     yield ["", "Workload", "Ours", "Beside", "Its time", "Ours is", "Target"]
-    for pairing, ours, other, together in paired(stored):
+    for pairing, ours, other, together in paired(stored, pairings):
         speed = other["seconds"] / ours["seconds"]
         times = _seconds(ours), pairing.beside, _seconds(other) + ("" if together else "†")
         yield [pairing.ours[0], pairing.workload, *times, in_words(speed), _verdict(speed, pairing.target)]
+
+
+def _model(stored: Stored) -> Rows:
+    return _speed(stored, rare_event.PAIRINGS + comparing.PAIRINGS)
+
+
+def _paths(stored: Stored) -> Rows:
+    return (row[1:-1] for row in _speed(stored, paths.PAIRINGS))
+
+
+def _ranking(stored: Stored) -> Rows:
+    yield ["On the 500,000 held-out rows", "ROC area", "Average precision"]
+    for name, title in {"G-fit": "`RareEventClassifier`", "G-xgboost": "`xgboost.spark`"}.items():
+        if figures := stored.get(name):
+            yield [title, f"{figures['areaUnderROC']:.3f}", f"{figures['averagePrecision']:.3f}"]
+
+
+def _passes(stored: Stored) -> Rows:
+    yield ["Rows", "Time", "Passes over the table", *_MEMORY.values(), "Shuffled"]
+    if figures := stored.get("G-large"):
+        sizes = (_megabytes(figures[name]) for name in [*_MEMORY, "shuffled"])
+        yield [f"{figures['rows']:,}", _seconds(figures), f"{figures['passes']:.1f}", *sizes]
+
+
+def _by_table(stored: Stored, figure: str, digits: int) -> Rows:
+    methods = {title: stored[name]["sets"] for name, title in real_quality.METHODS.items() if name in stored}
+    yield ["Table", "Rows", "Rate", *methods]
+    for name, facts in next(iter(methods.values()), {}).items():
+        values = (f"{sets[name][figure]:.{digits}f}" for sets in methods.values())
+        yield [name, f"{facts['rows']:,}", f"{facts['rate']:.1%}", *values]
+    if methods and figure != "scoreOverRate":
+        means = (mean(each[figure] for each in sets.values()) for sets in methods.values())
+        yield ["**Mean**", "", "", *(f"**{value:.{digits}f}**" for value in means)]
+
+
+def _real(stored: Stored) -> Rows:
+    return _by_table(stored, "averagePrecision", 3)
+
+
+def _losses(stored: Stored) -> Rows:
+    return _by_table(stored, "logLoss", 4)
+
+
+def _rates(stored: Stored) -> Rows:
+    return _by_table(stored, "scoreOverRate", 2)
 
 
 def _verdict(speed: float, target: float | None) -> str:
@@ -142,7 +190,8 @@ def markdown(stored: Stored) -> dict[str, str]:
     blocks = {}
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
-    for table in (_speed, _neighbours, _quality, _published, _small, _tenfold, _awkward, _executors, _large):
+    tables = [_real, _losses, _rates, _quality, _published, _model, _ranking, _passes, _speed, _paths, _neighbours]
+    for table in (*tables, _small, _tenfold, _awkward, _executors, _large):
         header, *rows = table(stored)
         if rows:
             text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -24,10 +24,12 @@ def test_plain_numbers_get_round_steps():
 @pytest.mark.parametrize(
     ("time", "unit", "period"),
     [
-        ("date_add(date'2024-01-01', int(id))", "week", lambda id: f"{pd.Timestamp('2024') + pd.Timedelta(id // 7, 'W'):%F}"),
+        ("date_add(date'2024-01-01', int(id))", "week",
+         lambda id: f"{pd.Timestamp('2024') + pd.Timedelta(id // 7, 'W'):%F}"),
         ("string(date_add(date'2024-01-01', int(9 * id)))", "quarter",
          lambda id: (pd.Timestamp("2024") + pd.Timedelta(9 * id, "D")).to_period("Q").strftime("%Y-Q%q")),
-        ("timestamp_ntz'2024-01-01 00:00:00' + id * interval 5 minutes", "hour", lambda id: f"2024-01-01 0{id // 12}:00"),
+        ("timestamp_ntz'2024-01-01 00:00:00' + id * interval 5 minutes", "hour",
+         lambda id: f"2024-01-01 0{id // 12}:00"),
         ("id / 8 + 1", "step of 1", lambda id: str(id // 8 + 1)),
     ],
 )  # fmt: skip
