@@ -9,7 +9,9 @@ import pytest
 import spark_imbal as si
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("samplers", "classifiers", "costs", "evaluation"))]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
 
 
 def test_the_reference_is_current():
@@ -24,9 +26,9 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run(spark, tmp_path, page):
-    loans = spark.range(1000).selectExpr(
+    loans = spark.range(1000, numPartitions=1).selectExpr(
         "id",
         "id % 400 as customer",
         "timestamp_seconds(1700000000 + id * 3600) as issued_at",
@@ -35,10 +37,12 @@ def test_examples_run(spark, tmp_path, page):
         "array('TX', 'NY', 'CA')[int(id % 3)] as state",
         "if(rate + pmod(hash(id, 2), 10) > 28, 'bad', 'good') as status",
     )
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert examples
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
     # Spark resolves a relative path against the folder that its JVM started in.
-    exec(
-        "\n".join(examples).replace('"model"', repr(str(tmp_path / "model"))),
-        {"si": si, "spark": spark, "loans": loans},
-    )
+    code = code.replace('"model"', repr(str(tmp_path / "model"))).replace("every = 1 ", "every = 20 ")
+    names = {"si": si, "spark": spark, "loans": loans, "__name__": "__main__"}
+    exec(code, names)
+    spark.catalog.clearCache()
+    if page.stem == "tutorial":
+        assert names["result"].metrics["areaUnderROC"] > 0.55
+        assert names["alerts"].count() == 20

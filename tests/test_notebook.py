@@ -37,7 +37,7 @@ def test_the_notebook_goes_from_a_raw_table_to_a_saved_model(tmp_path):
         (cell,) = (cell for cell in notebook.cells if cell.cell_type == "code" and source in cell.source)
         return {kind: content for output in cell.outputs for kind, content in output.get("data", {}).items()}
 
-    assert "easy-ensemble" in shown("si.compare(")["text/html"]
+    assert "rare-event" in shown("si.compare(")["text/html"]
     assert "averagePrecision" in shown("si.evaluate(")["text/html"]
     assert "image/png" in shown("plot_ranking")
     assert "image/png" in shown("plot_calibration")
