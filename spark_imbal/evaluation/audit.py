@@ -83,7 +83,7 @@ class Audit:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def audit(df: DataFrame, labelCol: str, inputCols: Sequence[str] | None = None) -> Audit:

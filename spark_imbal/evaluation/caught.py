@@ -64,7 +64,7 @@ def caught(scored: Scored, keys: Sequence[str] = ()) -> list[DataFrame]:
         tables.append(rows.groupBy(*keys).agg(share.alias("amountShare")))
     if budget := scored.budget:
         period = [F.col(name) for name in [*keys, *scored.period]]
-        priority = priority_of(scored.scores()[0], F.col("value") if budget.valueCol else None)
+        priority = priority_of(scored.scores()[0], F.col("worth") if budget.valueCol else None)
         ties = [F.col(name) for name in scored.ties]
         chosen = with_best_rows(rows, budget.alerts, period, priority, ties, "chosen")
         tables.append(chosen.groupBy(*keys).agg(*_figures("rows", scored.has_amount)))

@@ -89,7 +89,7 @@ class Scored:
         self._amounts |= {"amount": amount} if amount else {}
         if not budget:
             return {}
-        self._amounts |= {"value": budget.valueCol} if budget.valueCol else {}
+        self._amounts |= {"worth": budget.valueCol} if budget.valueCol else {}
         period = {f"per{index}": column(name) for index, name in enumerate(budget.perCols)}
         ties = {f"tie{index}": tie for index, tie in enumerate(tie_breakers(df, self.prediction))}
         self.period, self.ties = list(period), list(ties)

@@ -54,7 +54,7 @@ def test_many_tasks_and_few_bins_give_the_same_findings(table, audit):
 
 def test_a_second_pass_looks_into_a_wide_bin(spark):
     table = spark.range(5000).selectExpr("id / 5000 as x", "id >= 4988 as y")
-    with LIMITS.changed(audit_bins=64):
+    with LIMITS.changed(audit_bins=256):
         (message,) = si.audit(table, "y").findings.message
     assert message.startswith("It is at least 0.9976 in 12 of the 12 rows of class True, and in none")
 

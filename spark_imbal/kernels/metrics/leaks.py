@@ -59,7 +59,10 @@ def find_leak(summary: Summary) -> Leak | None:
     leaks = [leak for label in suspects for leak in _leaks(summary, label, totals)]
     if len(totals) > 2 and len({leak.label for leak in leaks}) < len(suspects):
         leaks = [leak for leak in leaks if leak.is_abrupt or leak.inside >= _FEWEST_APART]
-    return min(leaks, key=lambda leak: (leak.mistakes, leak.rows, -leak.label), default=None)
+    # Of two that are as good, one that can be spelled out in full is the clearer.
+    return min(
+        leaks, key=lambda leak: (leak.mistakes, leak.rows, -leak.label, "certain " in leak.condition), default=None
+    )
 
 
 def crowded_bins(summary: Summary) -> Bins | None:
