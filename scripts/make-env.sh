@@ -22,4 +22,5 @@ fi
 if mirror=${PIP_INDEX_URL:-$("$env/bin/python" -m pip config get global.index-url 2>/dev/null)}; then
     export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$mirror}
 fi
-"$env/bin/uv" pip install --quiet --python "$env/bin/python" "$@"
+# Compiled now, or each of Spark's workers would compile pandas again wherever Python may not write bytecode.
+"$env/bin/uv" pip install --quiet --compile-bytecode --python "$env/bin/python" "$@"

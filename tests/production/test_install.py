@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 def demo(run, wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
-    run(sys.executable, "-m", "uv", "pip", "install", "--python", "env/bin/python", f"{wheel}[demo]", cwd=folder)
+    install = ["pip", "install", "--compile-bytecode", "--python", "env/bin/python", f"{wheel}[demo]"]
+    run(sys.executable, "-m", "uv", *install, cwd=folder)
     return folder, run("env/bin/spark-imbal", "demo", cwd=folder)
 
 
