@@ -3,27 +3,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLD_BIN := .venv-spark35/bin
 WITH_JAVA := bash scripts/with-java.sh
+# One Spark session keeps little more than one core busy, so two share the test files.
+PYTEST := $(WITH_JAVA) $(BIN)/pytest --numprocesses 2 --dist loadfile
 CONTRACT := tests/test_contract.py
 ORACLES := tests/sampling/test_family.py tests/evaluation/test_evaluate.py tests/workflow/test_splits.py
 ALERTS := tests/test_serving_contract.py tests/evaluation/test_audit.py tests/evaluation/test_budgets.py
 
 .PHONY: demo test test-all test-slow test-tiny test-connect test-spark35 lint generated bench
-.NOTPARALLEL:
 
 demo: .venv/.has-demo
 	$(WITH_JAVA) $(BIN)/spark-imbal demo --overwrite
 
 test: .venv/.has-dev
-	$(WITH_JAVA) $(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
-test-all: test test-slow test-tiny test-connect test-spark35
+test-all: test .venv-spark35/.ready
+	$(MAKE) test-slow
+	$(MAKE) test-tiny
+	$(MAKE) --jobs 2 test-connect test-spark35
 
 test-slow: .venv/.has-dev
-	$(WITH_JAVA) $(BIN)/pytest -m slow --ignore tests/production/test_delta.py
+	$(PYTEST) -m slow --ignore tests/production/test_delta.py
 
 # With tiny limits, small tables take the paths of large ones.
 test-tiny: .venv/.has-dev
-	TEST_TINY_LIMITS=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ORACLES) tests/test_large_paths.py
+	TEST_TINY_LIMITS=1 $(PYTEST) -m "not slow" $(CONTRACT) $(ORACLES) tests/test_large_paths.py
 
 test-connect: .venv/.has-dev
 	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS)

@@ -89,7 +89,7 @@ def test_a_classifier_scores_and_explains_alike(fitted, new, rows, name):
     np.testing.assert_allclose(expit(total) if name == "RareEventClassifier" else total, result["score"], atol=1e-5)
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "GMT+05:30"])
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30"])
 def test_a_predictor_tells_the_hour_in_the_zone_of_training(spark, zone):
     hours = spark.range(2400, numPartitions=1).selectExpr("id", "timestamp_seconds(1700006400 + id * 10800) as at")
     spark.conf.set("spark.sql.session.timeZone", zone)

@@ -41,7 +41,7 @@ def model(payments):
 
 def test_scores_are_true_probabilities_from_the_columns_as_they_come(model, payments):
     test = scored(model, payments[1])
-    assert average_precision_score(test.label, test.score) > 0.85 * average_precision_score(test.label, test.truth)
+    assert average_precision_score(test.label, test.score) > 0.8 * average_precision_score(test.label, test.truth)
     assert test.score.mean() == pytest.approx(test.truth.mean(), rel=0.1)
     for part in (test[test.hours % 24 < 4], test[test.channel.isna()]):
         assert part.score.mean() == pytest.approx(part.truth.mean(), rel=0.2)

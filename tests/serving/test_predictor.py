@@ -15,6 +15,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import spark_imbal as si
+from spark_imbal.serving import values
 
 ARCHIVES = sorted((Path(__file__).parents[1] / "compatibility").glob("*.zip"))
 
@@ -172,3 +173,11 @@ def test_changed_data_fails_its_checksum(copy):
 def test_the_folder_of_a_run_points_to_its_model(copy):
     with pytest.raises(si.ImbalError, match="Load the model in it"):
         si.Predictor.load(copy.parent)
+
+
+@pytest.mark.parametrize(
+    ("zone", "hour"), [("Z", 12), ("Etc/UTC", 12), ("GMT-8", 4), ("UTC+0530", 17.5), ("Asia/Tokyo", 21)]
+)
+def test_a_time_is_read_on_the_clocks_of_any_zone_that_spark_names(zone, hour):
+    assert values.seconds("1970-01-01T12:00:00+00:00", zone) == hour * 3600
+    assert values.seconds("1970-01-01T12:00:00", zone) == 12 * 3600

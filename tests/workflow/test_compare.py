@@ -33,8 +33,9 @@ def test_the_winner_is_handed_back_and_a_failure_stops_nothing(spark):
 
 def test_noise_has_no_winner_even_where_a_metric_is_easy_to_raise(spark):
     df = spark.createDataFrame(blobs((900, 90), shift=0))
-    result = si.compare(df, inputCols=names(), recipes=["under-sampling"], metric="recall", numFolds=3)
-    assert result.table.gain["under-sampling"] > 0.3
+    eager = {"eager": {"method": "rare-event", "set": {"threshold": 0, "numEstimators": 2}}}
+    result = si.compare(df, inputCols=names(), recipes=eager, metric="recall", numFolds=3)
+    assert result.table.gainLow["eager"] > 0.9
     assert result.winner is None and result.best == "plain" and "Nothing beats the plain model" in result.verdict
 
 
