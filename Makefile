@@ -1,15 +1,15 @@
 # Every target sets up what it needs: a virtual environment, and Java 17+ if there is none.
 PYTHON ?= python3
 BIN := .venv/bin
-OLD_BIN := .venv-spark35/bin
+OLD_BIN := .venv-lowest/bin
 WITH_JAVA := bash scripts/with-java.sh
 # One Spark session keeps little more than one core busy, so two share the test files.
 PYTEST := $(WITH_JAVA) $(BIN)/pytest --numprocesses 2 --dist loadfile
-CONTRACT := tests/test_contract.py
+CONTRACT := tests/test_contract.py tests/cases/test_transport.py
 ORACLES := tests/sampling/test_family.py tests/evaluation/test_evaluate.py tests/workflow/test_splits.py
 ALERTS := tests/test_serving_contract.py tests/evaluation/test_audit.py tests/evaluation/test_budgets.py
 
-.PHONY: demo test test-all test-slow test-tiny test-connect test-spark35 lint generated bench
+.PHONY: demo test test-all test-slow test-tiny test-connect test-lowest lint generated bench
 
 demo: .venv/.has-demo
 	$(WITH_JAVA) $(BIN)/spark-imbal demo --overwrite
@@ -17,24 +17,25 @@ demo: .venv/.has-demo
 test: .venv/.has-dev
 	$(PYTEST) -m "not slow"
 
-test-all: test .venv-spark35/.ready
+test-all: test .venv-lowest/.ready
 	$(MAKE) test-slow
 	$(MAKE) test-tiny
-	$(MAKE) --jobs 2 test-connect test-spark35
+	$(MAKE) --jobs 2 test-connect test-lowest
 
 test-slow: .venv/.has-dev
 	$(PYTEST) -m slow --ignore tests/production/test_delta.py
 
 # With tiny limits, small tables take the paths of large ones.
 test-tiny: .venv/.has-dev
-	TEST_TINY_LIMITS=1 $(PYTEST) -m "not slow" $(CONTRACT) $(ORACLES) tests/test_large_paths.py
+	TEST_TINY_LIMITS=1 $(PYTEST) -m "not slow" tests/test_contract.py $(ORACLES) tests/test_large_paths.py
 
 test-connect: .venv/.has-dev
-	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS)
+	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS) tests/cases/test_labels.py \
+		tests/cases/test_changing_tables.py
 
-# Delta is tested here because delta-spark trails the newest PySpark.
-test-spark35: .venv-spark35/.ready
-	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT)
+# The lowest version of everything that pyproject.toml declares. Delta is tested here, as it trails the newest PySpark.
+test-lowest: .venv-lowest/.ready
+	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT) tests/test_properties.py tests/kernels/test_versions.py tests/cli/test_alerts.py
 	$(WITH_JAVA) $(OLD_BIN)/pytest tests/production/test_delta.py
 
 lint: .venv/.has-dev
@@ -56,7 +57,7 @@ bench: .venv/.has-bench
 	bash scripts/make-env.sh .venv $(PYTHON) --editable ".[$*]"
 	@touch $@
 
-.venv-spark35/.ready: pyproject.toml
-	bash scripts/make-env.sh .venv-spark35 python3.10 --editable ".[delta]" "pyspark==3.5.*" "delta-spark==3.3.2" \
-		pytest pytest-timeout hypothesis
+.venv-lowest/.ready: pyproject.toml
+	bash scripts/make-env.sh .venv-lowest python3.10 --resolution lowest-direct --editable ".[delta]" \
+		"pytest>=8" "pytest-timeout>=2.3" "hypothesis>=6.100"
 	@touch $@

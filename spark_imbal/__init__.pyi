@@ -84,6 +84,11 @@ class _HasHandleInvalid:
     def getHandleInvalid(self) -> Literal["error", "skip", "keep"]: ...
     def setHandleInvalid(self, value: Literal["error", "skip", "keep"] | None) -> Self: ...
 
+class _HasHandleInvalid2:
+    handleInvalid: Param[Literal["error", "skip"]]
+    def getHandleInvalid(self) -> Literal["error", "skip"]: ...
+    def setHandleInvalid(self, value: Literal["error", "skip"] | None) -> Self: ...
+
 class _HasHoldout:
     holdout: Param[float]
     def getHoldout(self) -> float: ...
@@ -401,6 +406,7 @@ class ADASYN(Synthesiser):
         originCol: str | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class AdaBoostClassifier(
@@ -472,6 +478,7 @@ class AdaBoostClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class AdaCostClassifier(
     _HasLabelCol,
@@ -548,6 +555,7 @@ class AdaCostClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class AlertBudget(
     _HasAlerts, _HasPerCols, _HasGroupCol, _HasScoreCol, _HasValueCol, _HasPredictionCol, Transformer, MLWritable
@@ -586,6 +594,7 @@ class AlertBudget(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class BalanceCascadeClassifier(
     _HasLabelCol,
@@ -659,6 +668,7 @@ class BalanceCascadeClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class BalancedRandomForestClassifier(
     _HasLabelCol,
@@ -729,6 +739,7 @@ class BalancedRandomForestClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
     """SMOTE whose parents are only the rows in DANGER: half or more, but not all, of whose neighbours are rivals."""
@@ -776,6 +787,7 @@ class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
         m: int | None = ...,
         variant: Literal[1, 2] | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class Calibrator(
@@ -789,6 +801,7 @@ class Calibrator(
     _HasGroupCol,
     _HasTimeCol,
     _HasSeed,
+    _HasHandleInvalid2,
     _HasMethod,
     Estimator[CalibratorModel],
     MLWritable,
@@ -809,6 +822,7 @@ class Calibrator(
         groupCol: str | None = None,
         timeCol: str | None = None,
         seed: int = 0,
+        handleInvalid: Literal["error", "skip"] = "error",
         method: Literal["sigmoid", "isotonic", "prior"] = "sigmoid",
     ) -> None: ...
     def setParams(
@@ -824,6 +838,7 @@ class Calibrator(
         groupCol: str | None = ...,
         timeCol: str | None = ...,
         seed: int | None = ...,
+        handleInvalid: Literal["error", "skip"] | None = ...,
         method: Literal["sigmoid", "isotonic", "prior"] | None = ...,
     ) -> Self: ...
     @classmethod
@@ -831,6 +846,7 @@ class Calibrator(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class CalibratorModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model, MLWritable):
     """What ``Calibrator`` learns: a map from scores to probabilities."""
@@ -842,6 +858,7 @@ class CalibratorModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, which is the order of ``probability``."""
@@ -849,7 +866,9 @@ class CalibratorModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model
     def positiveLabel(self) -> Any | None:
         """The class whose probability is ``score``; None with more than two classes."""
 
-class ClassWeighter(_HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, Transformer, MLWritable):
+class ClassWeighter(
+    _HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, _HasHandleInvalid2, Transformer, MLWritable
+):
     """Add a weight column that MLlib's classifiers and ours take as ``weightCol``.
 
     Without costs, a row weighs ``rows / (classes * rows in its class)``. With costs, it weighs what the worst decision
@@ -861,6 +880,7 @@ class ClassWeighter(_HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, 
         positiveLabel: str | float | None = None,
         costs: Costs | None = None,
         weightCol: str = "weight",
+        handleInvalid: Literal["error", "skip"] = "error",
     ) -> None: ...
     def setParams(
         self,
@@ -869,12 +889,14 @@ class ClassWeighter(_HasLabelCol, _HasPositiveLabel, _HasCosts, _HasWeightCol2, 
         positiveLabel: str | float | None = ...,
         costs: Costs | None = ...,
         weightCol: str | None = ...,
+        handleInvalid: Literal["error", "skip"] | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class ClassifierModel(_HasPredictionCol, _HasProbabilityCol, _HasRawPredictionCol, _HasScoreCol, Model, MLWritable):
     """A fitted classifier, whose members vote with their probabilities.
@@ -893,6 +915,7 @@ class ClassifierModel(_HasPredictionCol, _HasProbabilityCol, _HasRawPredictionCo
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, which is the order of ``probability``."""
@@ -962,6 +985,7 @@ class Cleaner(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
         """A boolean for each of n rows, true to remove it, which must depend on that row alone.
 
@@ -1050,6 +1074,7 @@ class CostSensitiveTreeClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class EasyEnsembleClassifier(
     _HasLabelCol,
@@ -1125,6 +1150,7 @@ class EasyEnsembleClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class EditedNearestNeighbours(Cleaner):
     """Remove rows that have another class among their k nearest. The smallest class stays."""
@@ -1160,6 +1186,7 @@ class EditedNearestNeighbours(Cleaner):
         cellSize: int | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class ImbalancedEvaluator(
@@ -1171,6 +1198,7 @@ class ImbalancedEvaluator(
     _HasWeightCol,
     _HasCosts,
     _HasBeta,
+    _HasHandleInvalid2,
     Evaluator,
     MLWritable,
 ):
@@ -1202,6 +1230,7 @@ class ImbalancedEvaluator(
         weightCol: str | None = None,
         costs: Costs | None = None,
         beta: float = 1.0,
+        handleInvalid: Literal["error", "skip"] = "error",
     ) -> None: ...
     def setParams(
         self,
@@ -1231,12 +1260,14 @@ class ImbalancedEvaluator(
         weightCol: str | None = ...,
         costs: Costs | None = ...,
         beta: float | None = ...,
+        handleInvalid: Literal["error", "skip"] | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _evaluate(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def isLargerBetter(self) -> bool: ...
 
 class MinimumRisk(
@@ -1269,6 +1300,7 @@ class MinimumRisk(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class NearMiss(
     _HasLabelCol,
@@ -1340,6 +1372,7 @@ class NearMiss(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class RUSBoostClassifier(
     _HasLabelCol,
@@ -1416,6 +1449,7 @@ class RUSBoostClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class RandomOverSampler(
     _HasLabelCol,
@@ -1462,6 +1496,7 @@ class RandomOverSampler(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class RandomUnderSampler(
     _HasLabelCol,
@@ -1505,6 +1540,7 @@ class RandomUnderSampler(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class RareEventClassifier(
     _HasLabelCol,
@@ -1585,6 +1621,7 @@ class RareEventClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class RareEventModel(ClassifierModel):
     """A fitted ``RareEventClassifier``. Its ``score`` and ``probability`` are true probabilities."""
@@ -1596,6 +1633,7 @@ class RareEventModel(ClassifierModel):
         rawPredictionCol: str | None = ...,
         scoreCol: str | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, which is the order of ``probability``."""
@@ -1656,6 +1694,7 @@ class SMOTE(Synthesiser):
         originCol: str | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class SMOTEENN(
@@ -1727,6 +1766,7 @@ class SMOTEENN(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class SMOTETomek(
     _HasLabelCol,
@@ -1794,6 +1834,7 @@ class SMOTETomek(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class SelfPacedEnsembleClassifier(
     _HasLabelCol,
@@ -1870,6 +1911,7 @@ class SelfPacedEnsembleClassifier(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class Synthesiser(
     _HasLabelCol,
@@ -1941,6 +1983,7 @@ class Synthesiser(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
         """A finite weight of 0 or more for each of n rows, which must depend on that row alone.
 
@@ -1958,6 +2001,7 @@ class ThresholdModel(_HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Model,
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, which is the order of ``probability``."""
@@ -1979,6 +2023,7 @@ class ThresholdTuner(
     _HasGroupCol,
     _HasTimeCol,
     _HasSeed,
+    _HasHandleInvalid2,
     _HasMetric,
     _HasBeta,
     _HasCosts,
@@ -2002,6 +2047,7 @@ class ThresholdTuner(
         groupCol: str | None = None,
         timeCol: str | None = None,
         seed: int = 0,
+        handleInvalid: Literal["error", "skip"] = "error",
         metric: Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None = None,
         beta: float = 1.0,
         costs: Costs | None = None,
@@ -2022,6 +2068,7 @@ class ThresholdTuner(
         groupCol: str | None = ...,
         timeCol: str | None = ...,
         seed: int | None = ...,
+        handleInvalid: Literal["error", "skip"] | None = ...,
         metric: Literal["fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall"] | None = ...,
         beta: float | None = ...,
         costs: Costs | None = ...,
@@ -2034,6 +2081,7 @@ class ThresholdTuner(
     @classmethod
     def read(cls) -> MLReader[Any]: ...
     def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class TomekLinks(Cleaner):
     """Remove rows that form a link: two rows of different classes, each the other's nearest. The smallest class stays."""
@@ -2069,6 +2117,7 @@ class TomekLinks(Cleaner):
         cellSize: int | None = ...,
         k: int | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class TreeModel(ClassifierModel):
@@ -2083,6 +2132,7 @@ class TreeModel(ClassifierModel):
         rawPredictionCol: str | None = ...,
         scoreCol: str | None = ...,
     ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, which is the order of ``probability``."""

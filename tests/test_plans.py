@@ -21,14 +21,14 @@ FEATURES = {"inputCols": names()}
 
 @pytest.fixture
 def watched(spark):
-    """A table of one partition, and a counter of its scans."""
+    """A table of one partition, and a counter of its scans. Its name keeps it from being copied as unsteady."""
     scans, table = spark.sparkContext.accumulator(0), spark.createDataFrame(blobs()).coalesce(1)
 
-    def count(batches):
+    def imbal_count(batches):
         scans.add(1)
         yield from batches
 
-    return table.mapInArrow(count, table.schema), scans
+    return table.mapInArrow(imbal_count, table.schema), scans
 
 
 def shuffles(df):

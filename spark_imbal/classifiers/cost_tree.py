@@ -1,5 +1,6 @@
 """The cost-sensitive tree."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -61,9 +62,9 @@ class TreeModel(ClassifierModel):
         elif np.isinf(tree.threshold[node]):
             test = "is not missing"
         else:
-            limit = f"{tree.threshold[node]:.7g}"
-            if feature in self._learned.encoder.times:
-                limit = str(np.datetime64(int(tree.threshold[node]), "s"))
+            encoder = self._learned.encoder
+            last = encoder.last_at_most(tree.threshold[node], feature)
+            limit = np.datetime64(math.floor(last), "s") if feature in encoder.times else repr(last).removesuffix(".0")
             test = f"{'>' if tree.missing_left[node] else '<='} {limit}"
         first, second = (right, left) if tree.missing_left[node] else (left, right)
         yield f"{indent}if {names[feature]} {test}:"
@@ -92,10 +93,10 @@ class CostSensitiveTreeClassifier(HistogramClassifier):
     >>> df = spark.range(200).selectExpr("id % 100 as x", "id % 100 < 10 as label")
     >>> model = si.CostSensitiveTreeClassifier(inputCols=["x"], costs=si.Costs(1, 10)).fit(df)
     >>> print(model.toDebugString)
-    if x <= 9.5:
-        predict True  # 100.0% True
-    else:
+    if x > 9.5:
         predict False  # 0.0% True
+    else:
+        predict True  # 100.0% True
     """
 
     settings = {
@@ -119,4 +120,5 @@ class CostSensitiveTreeClassifier(HistogramClassifier):
             weighs_splits=self.getSplitBy() == "weightedImpurity",
             decides_by_cost=self.getDecideByCost(),
             prunes=self.getPrune(),
+            weight_of_a_row=training.weights.of_a_row if training.weights else 1.0,
         )

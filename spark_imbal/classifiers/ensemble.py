@@ -8,9 +8,11 @@ import pyarrow as pa
 from pyspark.ml import Estimator
 
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
-from spark_imbal.classifiers.learners import LEARNER, SparkTrainer, check_learner
+from spark_imbal.classifiers.learner_params import learner_settings, try_on_toy_rows
+from spark_imbal.classifiers.learners import LEARNER, SparkTrainer
 from spark_imbal.classifiers.training import PROFILE_SALT, Training, below, in_profile
-from spark_imbal.core.errors import TooLarge
+from spark_imbal.core.errors import TooLarge, log
+from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import FLAG, Rule, Setting, number, whole
 from spark_imbal.core.targets import final_counts
@@ -18,12 +20,13 @@ from spark_imbal.engine.blocks import solve
 from spark_imbal.engine.draws import shortlisted
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import blob, collect_blobs
+from spark_imbal.engine.steady import changed_error
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Blocks, join
 from spark_imbal.kernels.random.draws import allocate_draws, draw_from_shortlist, shortlist
 from spark_imbal.kernels.trees.cascades import Rounds, TaskTrainer, Trainer
 from spark_imbal.kernels.trees.learners import Learner
-from spark_imbal.kernels.trees.members import Member
+from spark_imbal.kernels.trees.members import Member, TreeMember
 
 SUBSETS = {
     "ratio": Setting(1.0, "Smallest class / largest class in a subset. 0 keeps every row.", number(0, 1)),
@@ -70,9 +73,16 @@ class Ensemble(Classifier):
         return copied
 
     def _check(self, table: Table, positive: Any) -> None:
-        kind, settings = self._learner()
-        check_learner(kind, settings, self.getWeightCol() is not None)
+        learner = self._checked_learner(table, positive, [])
+        try_on_toy_rows(learner, table.features.width or table.features.stored)
         self._require_room(table, table.features.stored)
+
+    def _checked_learner(self, table: Table, positive: Label | None, categories: list[int]) -> Learner:
+        (kind, given), weighted, features = self._learner(), self.getWeightCol() is not None, table.schema.features
+        assert features is not None
+        settings = learner_settings(kind, given, weighted, features, table.classes, positive)
+        most_bytes = LIMITS.forest_bytes // self.getNumEstimators()
+        return Learner(kind, settings, len(table.classes), categories, weighted, most_bytes)
 
     def _require_room(self, table: Table, width: int) -> None:
         rows = int(subset_sizes(table, self.getRatio()).sum())
@@ -85,20 +95,32 @@ class Ensemble(Classifier):
             )
 
     def _learn(self, training: Training) -> list[Member]:
-        table, (kind, settings), weighted = training.table, self._learner(), training.weight is not None
+        learner = self._checked_learner(training.table, training.positive, list(training.encoder.vocabularies))
+        members = self._members(training, learner)
+        if any(isinstance(member, TreeMember) and learner.is_full(member.tree) for member in members):
+            log.warning(
+                "Each tree stops at %s leaves, to keep the model within %s MB. Set max_leaf_nodes in learnerParams to"
+                " choose another size.", f"{learner.most_leaves:,}", LIMITS.forest_bytes // 10**6,
+            )  # fmt: skip
+        return members
+
+    def _members(self, training: Training, learner: Learner) -> list[Member]:
+        table, kind = training.table, learner.kind
         if not isinstance(kind, str):
-            training.encoder = training.encoder.completing(training.sample())
+            sample = training.sample()
+            training.encoder = training.encoder.completing(sample)
         encoder, wanted = training.encoder, subset_sizes(table, self.getRatio())
         width = table.features.stored if encoder.sparse else len(encoder.outputs()[0])
         self._require_room(table, width)
 
-        learner = Learner(kind, settings, len(table.classes), list(encoder.vocabularies), weighted)
         trainer: Trainer = TaskTrainer(learner)
         if distributed := isinstance(kind, Estimator):
-            trainer = SparkTrainer(kind, settings, len(encoder.outputs()[0]), encoder.sparse, weighted)
+            trainer = SparkTrainer(kind, learner.settings, len(encoder.outputs()[0]), encoder.sparse, learner.weighted)
         replaced = self._replaced(wanted < table.sizes)
         rounds = Rounds(trainer, self.getNumEstimators(), table.sizes, wanted, replaced, training.rows.salt)
         sequence = self._sequence(rounds)
+        if sequence or encoder.times:  # The sample costs a sequence nothing more, and times are often moved.
+            training.choose_units()
         if sequence is None and not distributed:
             return _in_parallel(training, learner, rounds, width)
         small = not distributed and table.rows * max(width, 8) <= LIMITS.cascade_values_in_task
@@ -132,5 +154,7 @@ def _in_parallel(training: Training, learner: Learner, rounds: Rounds, width: in
     work = rounds.members * (0.15 + rounds.wanted.sum() * width / 500_000)
     rows = training.frame.where(f"{shortlisted(allocations, salts)} or {below(PROFILE_SALT, profile_share)}")
     results = dict(collect_blobs(exchange_rows(rows, send, partitions_for(work, rounds.members), receive)))
+    if len(results) <= rounds.members:
+        raise changed_error()
     training.profile_rows = results[profile_task]
     return [results[number] for number in range(rounds.members)]

@@ -60,18 +60,18 @@ def _word(field: T.StructField) -> str:
     return f"string({name})"
 
 
-def _number(field: T.StructField, encoder: Encoder) -> Column:
-    name, is_derived = quoted(field.name), isinstance(encoder, DerivedEncoder)
+def _number(field: T.StructField, encoder: Encoder, precision: str) -> Column:
+    name = quoted(field.name)
     if isinstance(field.dataType, T.TimestampType) and isinstance(encoder, DerivedEncoder):
         return F.floor(F.from_utc_timestamp(column(field.name), encoder.zone).cast("double")).cast("double")
     if isinstance(field.dataType, T.DateType):
         name = f"unix_date({name}) * 86400L"
     if isinstance(field.dataType, T.TimestampNTZType):
         name = f"timestampdiff(second, timestamp_ntz'1970-01-01', {name})"
-    return F.expr(f"{'double' if is_derived else 'float'}({name})")
+    return F.expr(f"{precision}({name})")
 
 
-def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str]) -> list[Column]:
+def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str], training: bool = False) -> list[Column]:
     """``names`` are the columns of ``df`` that hold the encoder's features."""
     schema = df.schema
     fields = [schema[name] for name in names]
@@ -90,7 +90,8 @@ def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str]) -> lis
             )
     if encoder.is_vector:
         return list(vector_parts(column(names[0]), fields[0].dataType))
+    precision = "double" if training or encoder.scales is not None else "float"
     return [
-        F.expr(_word(field)) if index in encoder.vocabularies else _number(field, encoder)
+        F.expr(_word(field)) if index in encoder.vocabularies else _number(field, encoder, precision)
         for index, field in enumerate(fields)
     ]

@@ -47,7 +47,8 @@ class HistogramClassifier(Classifier):
 
     def _learn(self, training: Training) -> list[Member]:
         table = training.table
-        grid = grid_or_balanced(self.getCosts(), table.counts, training.positive) if "costs" in self.settings else None
+        weights = dict(zip(table.classes, training.class_weights.tolist()))
+        grid = grid_or_balanced(self.getCosts(), weights, training.positive) if "costs" in self.settings else None
         bins = Bins.fit(_dense(training.sample()), training.encoder.vocabularies, self.getMaxBins())
         grower = Grower(bins, len(table.classes), self.getMaxDepth(), self.getMinInstancesPerNode())
         read = training.reader(grid)

@@ -15,7 +15,7 @@ from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.persistence import FittedStage
 from spark_imbal.core.schema import column, require_columns, require_free
 from spark_imbal.core.settings import OUTPUTS
-from spark_imbal.engine.scoring import computed, free_name, with_outputs
+from spark_imbal.engine.scoring import free_name, with_computed, with_outputs
 from spark_imbal.kernels.trees.members import SparkMember
 
 
@@ -58,17 +58,21 @@ class ClassifierModel(FittedStage, Model):
         names = {setting: self._get(setting) for setting in OUTPUTS if setting != "scoreCol" or len(classes) == 2}
         require_free(dataset, names)
         inputs = encoder_inputs(dataset, encoder, encoder.columns)
+        held = free_name(dataset, "imbal_result")
         if models := [member.model for member in fitted.members if isinstance(member, SparkMember)]:
             scored, result = self._spark_votes(dataset, inputs, models)
-            scratch = scored.columns[len(dataset.columns) :]
-            return with_outputs(scored, result, classes, self.positiveLabel, names).drop(*scratch)
-        result = computed(inputs, fitted.scorer, len(classes) + 1)
-        return with_outputs(dataset, result, classes, self.positiveLabel, names)
+            scored = scored.withColumn(held, result).drop(*scored.columns[len(dataset.columns) :])
+        else:
+            scored = with_computed(dataset, held, inputs, fitted.scorer, len(classes) + 1)
+        return with_outputs(scored, held, classes, self.positiveLabel, names)
 
     def _spark_votes(self, df: DataFrame, inputs: list[Column], models: list[Any]) -> tuple[DataFrame, Column]:
         encoder, positive, features = self._learned.encoder, self._learned.positive, free_name(df, "encoded")
-        dense = array_to_vector(computed(inputs, lambda: encoder.matrix, None))
-        df = df.withColumn(features, column(encoder.columns[0]) if encoder.sparse else dense)
+        if encoder.sparse:
+            df = df.withColumn(features, column(encoder.columns[0]))
+        else:
+            df = with_computed(df, features, inputs, lambda: encoder.matrix, None)
+            df = df.withColumn(features, array_to_vector(column(features)))
         votes = []
         for number, model in enumerate(models):
             name = free_name(df, f"vote{number}")

@@ -1,8 +1,6 @@
 """The classifier to try first."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +12,16 @@ from spark_imbal.classifiers import rare_event_passes as passes
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
 from spark_imbal.classifiers.ensemble import LEARNER_PARAMS, MEMBERS
 from spark_imbal.classifiers.features import encoder_of_schema
-from spark_imbal.classifiers.learners import booster_settings
+from spark_imbal.classifiers.learner_params import booster_settings, monotone_directions
 from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.task_memory import rows_in_task
 from spark_imbal.classifiers.training import Training
-from spark_imbal.core.cost_columns import is_amount
-from spark_imbal.core.costs import amounts_error
-from spark_imbal.core.errors import ImbalError, hint, listed, log
+from spark_imbal.core.collations import hashable
+from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.fitted import FittedRareEvent
-from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import FeatureColumns, column, is_plain_type, quoted, require_columns, require_numeric
+from spark_imbal.core.schema import FeatureColumns, is_plain_type, require_columns
 from spark_imbal.core.settings import NAME, Rule, Setting, is_number, number
 from spark_imbal.core.time_columns import require_times, time_value
 from spark_imbal.engine.keys import keyed
@@ -33,10 +30,11 @@ from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.features.choice import with_vocabularies_and_scales
 from spark_imbal.kernels.features.derived import DerivedEncoder
+from spark_imbal.kernels.features.rates import rate_classes
 from spark_imbal.kernels.trees.case_control import Chances, wanted_rows
 from spark_imbal.kernels.trees.early_stopping import Boosting, default_settings, pooled
 from spark_imbal.kernels.trees.margins import Problem
-from spark_imbal.kernels.trees.members import normalised
+from spark_imbal.kernels.trees.members import normalised, summed_importances
 from spark_imbal.kernels.trees.rare_event import Draw, Features, Folds
 
 _THRESHOLD = Rule(
@@ -116,14 +114,13 @@ class RareEventClassifier(Classifier):
     _model_type = RareEventModel
 
     def _table(self, dataset: DataFrame, *carried: str | None) -> tuple[Table, FeatureColumns]:
-        group, time, weight = self.getGroupCol(), self.getTimeCol(), self.getWeightCol()
+        group, time = self.getGroupCol(), self.getTimeCol()
         if group and time:
             raise ImbalError("Give groupCol or timeCol, not both: the validation rows are chosen in one way.")
         require_columns(dataset, [group, time], "groupCol or timeCol")
         if group and not is_plain_type(kind := dataset.schema[group].dataType):
             raise ImbalError(f"Column {group!r} is {kind.simpleString()}, so it cannot name groups.")
-        require_numeric(dataset, [weight], "weightCol")
-        return super()._table(dataset.where(~column(weight).eqNullSafe(0)) if weight else dataset, group, time)
+        return super()._table(dataset, group, time)
 
     def _check(self, table: Table, positive: Label | None) -> None:
         if positive is None and is_number(self.getThreshold()):
@@ -136,10 +133,12 @@ class RareEventClassifier(Classifier):
         spark, classes, members = table.source.sparkSession, len(table.classes), self.getNumEstimators()
         zone = str(spark.conf.get("spark.sql.session.timeZone"))
         encoder = DerivedEncoder(**vars(encoder_of_schema(table, features)), zone=zone)
-        settings, directions = self._booster_settings(table, encoder, dict(features.slot_names))
-        weights = self._class_weights(table)
+        given = dict(self.getLearnerParams() or {})
+        directions = monotone_directions(given.pop("monotone_constraints", {}), features, table.classes, positive)
+        settings = default_settings(table.sizes) | booster_settings(given)
         with keyed(table, self.getSeed(), "train") as rows:
-            training = Training(rows, encoder, positive, None, [], self._carried(table, weights.sum() / table.rows))
+            training = Training(rows, encoder, positive, self._weights(table), [], self._carried(table))
+            weights = training.class_weights
             problem = Problem(classes, list(encoder.vocabularies), rows.salt)
             sample = _thinned(training.sample_rows())
             made = self._features(training, sample, encoder, problem, set(directions))
@@ -160,7 +159,7 @@ class RareEventClassifier(Classifier):
             result = pooled(passes.boosted_draws(training, read, draw, boosting), classes)
 
         encoder = replace(made.encoder, rates=[sums.table() for sums in made.sums])
-        gains = sum(normalised(np.asarray(member.importances)) for member in result.members)
+        gains = summed_importances(result.members)
         fitted = FittedRareEvent(
             table.classes, positive, encoder, dict(features.slot_names),
             [replace(member, importances=None) for member in result.members], normalised(encoder.owners().T @ gains),
@@ -168,54 +167,17 @@ class RareEventClassifier(Classifier):
             self._threshold(table, positive, weights), self.getThreshold() is None,
         )  # fmt: skip
         # Scored out of fold, as new rows will be: a row's own label would otherwise be in its rates.
-        margins = fitted.margins(fitted.boosters(), made.matrix(read(training.profile_sample())))
+        margins = fitted.margins(fitted.boosters(), made.as_if_new(read(training.profile_sample())))
         return fitted.profiled(training.profile_inputs(), fitted.headline(softmax(margins, axis=1)))
 
-    def _booster_settings(
-        self, table: Table, encoder: DerivedEncoder, slot_names: dict[int, str]
-    ) -> tuple[dict[str, Any], dict[int, int]]:
-        """XGBoost's settings, and the direction of each feature that the score must rise or fall with."""
-        given = dict(self.getLearnerParams() or {})
-        constraints = given.pop("monotone_constraints", {})
-        names = slot_names if encoder.is_vector else dict(enumerate(encoder.columns))
-        places = {name: place for place, name in names.items() if place not in encoder.vocabularies}
-        places = {name: place for name, place in places.items() if place not in encoder.times}
-        if not isinstance(constraints, Mapping) or any(value not in (-1, 0, 1) for value in constraints.values()):
-            raise ImbalError("monotone_constraints must be a dict from features' names to 1 (rising) or -1 (falling).")
-        for name in set(constraints) - set(places):
-            raise ImbalError(
-                f"monotone_constraints names {name!r}, which is not a numeric feature.{hint(name, places)}"
-            )
-        if constraints and len(table.classes) > 2:
-            raise ImbalError("monotone_constraints needs two classes, so that there is one score to rise or fall.")
-        # XGBoost's margin is of the second class, and the score is of the positive one.
-        sign = 1 if not constraints or positive_label(table.counts, self.getPositiveLabel()) == table.classes[1] else -1
-        directions = {places[name]: sign * int(value) for name, value in constraints.items()}
-        return default_settings(table.sizes) | booster_settings(given), directions
-
-    def _class_weights(self, table: Table) -> np.ndarray:
-        """Each class's weight. The same pass checks the weights and the times."""
-        weight, time = self.getWeightCol(), self.getTimeCol()
-        if not weight and not time:
-            return table.sizes.astype(np.float64)
-        value = quoted(table.names[weight]) if weight else "1"
-        times = F.count(time_value(table.frame, table.names[time]) if time else F.lit(1))
-        by_class = table.frame.where("cohort is not null").groupBy("cohort")
-        sums = by_class.agg(F.expr(f"sum(double({value}))"), F.expr(f"count_if({is_amount(value)})"), times)
-        _, weights, usable, timed = zip(*sorted(sums.collect()))
-        if sum(usable) < table.rows:
-            raise amounts_error(weight, table.rows - sum(usable))
-        require_times(time, table.rows, sum(timed))
-        return np.array([float(f"{each:.9e}") for each in weights])  # The last digits depend on the order of the sum.
-
-    def _carried(self, table: Table, mean_weight: float) -> dict[str, Column]:
+    def _carried(self, table: Table) -> dict[str, Column]:
         carried = {}
-        if weight := self.getWeightCol():
-            carried[passes.WEIGHT] = (column(table.names[weight]).cast("double") / float(mean_weight)).cast("float")
         if time := self.getTimeCol():
-            carried[passes.FOLD_BY] = time_value(table.frame, table.names[time]).cast("double")
+            times = time_value(table.frame, table.names[time])
+            require_times(time, table.rows, table.frame.where("cohort is not null").agg(F.count(times)).collect()[0][0])
+            carried[passes.FOLD_BY] = times.cast("double")
         if group := self.getGroupCol():
-            name = column(table.names[group])  # A row without a group is one of its own.
+            name = hashable(table.frame, table.names[group])  # A row without a group is one of its own.
             carried[passes.FOLD_BY] = F.when(name.isNull(), F.col("key")).otherwise(
                 F.xxhash64(name, F.lit(self.getSeed()))
             )
@@ -235,7 +197,7 @@ class RareEventClassifier(Classifier):
             raise ImbalError(f"Column {name!r} has too few distinct values to hold any out for validation.")
         if not encoder.sparse:
             encoder = passes.with_derived_columns(encoder, block, folds.sees, problem, left_alone)
-        unrated = Features(encoder, folds)
+        unrated = Features(encoder, folds, rate_classes=None if name else rate_classes(training.table.sizes))
         return replace(unrated, sums=passes.rate_sums(training, passes.Reader(training.inputs, unrated)))
 
     def _wanted_rows(self, table: Table, room: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from spark_imbal.classifiers.training import Training
+from spark_imbal.classifiers.training import Training, weights_of
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import blob, by_cohort, collect_blobs
@@ -22,7 +22,7 @@ from spark_imbal.kernels.trees.early_stopping import Boosting, Run
 from spark_imbal.kernels.trees.margins import Problem
 from spark_imbal.kernels.trees.rare_event import Draw, Features
 
-FOLD_BY, WEIGHT = f"{PREFIX}fold_by", f"{PREFIX}weight"
+FOLD_BY = f"{PREFIX}fold_by"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Reader:
         return self.features.block(columns, rows[FOLD_BY].to_numpy() if FOLD_BY in names else keys) | {
             "key": keys,
             "label": rows["cohort"].to_numpy(),
-            "weight": arrays.numbers(rows[WEIGHT]) if WEIGHT in names else np.ones(len(rows)),
+            "weight": weights_of(rows),
         }
 
 

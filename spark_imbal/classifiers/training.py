@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 
 from spark_imbal.classifiers.features import encoder_inputs
+from spark_imbal.classifiers.weights import Weights
 from spark_imbal.core.costs import Cost
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
@@ -23,6 +24,7 @@ from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.random.hashing import POSITIONS, uniform
 
+WEIGHT = f"{PREFIX}weight"
 PROFILE_SALT = -1
 """The salt of ``Keyed.sample``, so that a sample already holds the rows to profile."""
 
@@ -41,17 +43,18 @@ class Training:
     rows: Keyed
     encoder: Encoder
     positive: Label | None
-    weight: str | None
+    weights: Weights | None
     amounts: Sequence[str]
-    """The columns of weights and costs."""
+    """The columns of costs."""
 
     carried: Mapping[str, Column] = field(default_factory=dict)
     """Further columns for ``frame``, made from the table's."""
 
     def __post_init__(self) -> None:
-        inputs = encoder_inputs(self.rows.frame, self.encoder, self.table.inner(self.encoder.columns))
+        inputs = encoder_inputs(self.rows.frame, self.encoder, self.table.inner(self.encoder.columns), training=True)
         self.inputs = [f"{PREFIX}input{index}" for index in range(len(inputs))]
         others = {name: column(name).cast("double") for name in self.table.inner(self.amounts)} | dict(self.carried)
+        others |= {WEIGHT: self.weights.relative} if self.weights else {}
         self.frame: DataFrame = self.rows.frame.select(*inputs, "cohort", "key", *others.values())
         self.frame = self.frame.toDF(*self.inputs, "cohort", "key", *others)
         self.profile_share = (
@@ -59,10 +62,15 @@ class Training:
         )
         self.profile_rows: pa.Table | None = None
         """The rows to profile, once some pass has brought them to the driver."""
+        self._has_units = False
 
     @property
     def table(self) -> Table:
         return self.rows.table
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        return self.weights.by_class if self.weights else self.table.sizes.astype(np.float64)
 
     def sample_rows(self) -> pa.Table:
         """Some rows of ``frame`` from every class, in a random order."""
@@ -72,8 +80,17 @@ class Training:
         return sample
 
     def sample(self) -> Matrix:
-        """The feature matrix of some rows of every class."""
-        return self.encoder.matrix(self.sample_rows().select(self.inputs).columns)
+        """The feature matrix of some rows of every class, from which the encoder also takes its units."""
+        sample = self.sample_rows().select(self.inputs).columns
+        self.choose_units(sample)
+        return self.encoder.matrix(sample)
+
+    def choose_units(self, sample: list[pa.Array] | None = None) -> bool:
+        """Once, from this sample or the rows to profile. Returns whether the encoder has changed."""
+        before = self.encoder
+        if not self._has_units:
+            self.encoder, self._has_units = before.in_units_of(sample or self.profile_inputs()), True
+        return self.encoder is not before
 
     def profile_sample(self) -> pa.Table:
         """A uniform sample of the rows of ``frame``."""
@@ -88,18 +105,20 @@ class Training:
         """From rows of ``frame`` to a block of ``x``, ``label``, ``key`` and ``weight``, and ``costs`` with a grid."""
         names = self.table.names
         inner = [[names[cost] if isinstance(cost, str) else cost for cost in row] for row in grid] if grid else None
-        return partial(_read, self.encoder, self.inputs, names[self.weight] if self.weight else None, inner)
+        return partial(_read, self.encoder, self.inputs, inner)
 
 
-def _read(
-    encoder: Encoder, inputs: list[str], weight: str | None, grid: list[list[Cost]] | None, rows: pa.Table
-) -> Block:
+def weights_of(rows: pa.Table) -> np.ndarray:
+    return arrays.numbers(rows[WEIGHT]) if WEIGHT in rows.column_names else np.ones(len(rows))
+
+
+def _read(encoder: Encoder, inputs: list[str], grid: list[list[Cost]] | None, rows: pa.Table) -> Block:
     label = rows["cohort"].to_numpy()
     block = {
         "x": encoder.matrix([rows[name] for name in inputs]),
         "label": label,
         "key": rows["key"].to_numpy(),
-        "weight": arrays.numbers(rows[weight]) if weight else np.ones(len(rows)),
+        "weight": weights_of(rows),
     }
     if grid:
         block["costs"] = np.array([[0.0 if isinstance(cost, str) else cost for cost in row] for row in grid])[label]

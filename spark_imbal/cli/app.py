@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, get_origin
@@ -11,6 +12,7 @@ import typer
 
 import spark_imbal
 from spark_imbal.cli import terminal
+from spark_imbal.cli.advice import for_job
 from spark_imbal.cli.failures import explain
 from spark_imbal.cli.session import spark_session
 from spark_imbal.cli.settings import JOBS, Budgeted, flag, load
@@ -51,7 +53,7 @@ def _command(name: str, job_type: type[Job]) -> Callable[..., None]:
         job = None
         try:
             job = load(job_type, config, {key: _value(job_type, key, given) for key, given in flags.items() if given})
-            with terminal.messages(), spark_session(job) as spark, terminal.progress(spark):
+            with terminal.messages(partial(for_job, job=job)), spark_session(job) as spark, terminal.progress(spark):
                 import_module(f"spark_imbal.cli.commands.{name}").run(spark, job)
         except KeyboardInterrupt:
             terminal.note("Interrupted.")
@@ -59,7 +61,7 @@ def _command(name: str, job_type: type[Job]) -> Callable[..., None]:
         except Exception as error:
             if job and job.verbose:
                 raise
-            terminal.note(f"Error: {explain(error)}", "red")
+            terminal.note(f"Error: {for_job(explain(error), job)}", "red")
             raise typer.Exit(1) from None
 
     config = typer.Option(None, "--config", metavar="FILE", help="A TOML file of these settings. Flags win.")

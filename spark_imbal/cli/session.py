@@ -5,10 +5,13 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import NoReturn
 
 import pyspark
 from pyspark.sql import SparkSession
@@ -17,6 +20,7 @@ from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.io.formats import DELTA_LOG, format_in_name
 from spark_imbal.io.options import Job, spark_options
 
+_CANCEL_SECONDS = 10
 _LOCAL = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
@@ -39,11 +43,20 @@ def spark_session(job: Job) -> Iterator[SparkSession]:
         yield running
         return
     spark = _start(job)
-    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGINT))  # a scheduler's stop cleans up as Ctrl-C does
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a scheduler's stop cleans up as Ctrl-C does
+        signal.signal(stop, partial(_interrupt, spark))
     try:
         yield spark
     finally:
         spark.stop()
+
+
+def _interrupt(spark: SparkSession, *_: object) -> NoReturn:
+    """PySpark's own handler calls the JVM over the connection that the interrupted call is still reading."""
+    canceller = threading.Thread(target=spark.sparkContext.cancelAllJobs, daemon=True)
+    canceller.start()
+    canceller.join(_CANCEL_SECONDS)
+    raise KeyboardInterrupt
 
 
 def _start(job: Job) -> SparkSession:
@@ -52,6 +65,7 @@ def _start(job: Job) -> SparkSession:
         conf["spark.master"] = job.master
     if not job.verbose:
         conf["spark.log.level"] = "OFF"
+        logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs an interrupt there, with its traceback
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
     formats = _formats(job)
@@ -105,8 +119,8 @@ def _quietly(builder: SparkSession.Builder) -> SparkSession:
             noise.seek(0)
             said = [line for line in noise.read().decode(errors="replace").splitlines() if line[:1].strip()]
             raise ImbalError(
-                "Spark did not start. It needs Java 17 or later, on PATH or in JAVA_HOME, and valid --master and "
-                f"--conf values. It said: {' '.join(said[-2:])}"
+                "Spark did not start. It needs Java 17 (or 21, with PySpark 4) on PATH or in JAVA_HOME, and valid "
+                f"--master and --conf values. It said: {' '.join(said[-2:])}"
             ) from None
         finally:
             for number, original in streams.items():

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -75,14 +75,14 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def messages() -> Iterator[None]:
+def messages(reworded: Callable[[str], str] = str) -> Iterator[None]:
     """Shows the library's log lines and warnings as plain sentences."""
     handler, level = _Notes(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}", "yellow")
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {reworded(str(message))}", "yellow")
             warnings.filterwarnings("ignore", category=FutureWarning)  # meant for programmers
             yield
     finally:

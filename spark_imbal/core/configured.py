@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pyspark.ml.param import Param, Params
 
 from spark_imbal.core.errors import ImbalError, hint, listed
-from spark_imbal.core.settings import (
-    Setting,
-)
+from spark_imbal.core.settings import Setting
+
+_ALTERNATIVES = (("ratio", "counts"), ("inputCols", "featuresCol"))
 
 
 class Configured(Params):
@@ -51,9 +51,25 @@ class Configured(Params):
                 self.clear(self.getParam(name))
             else:
                 self._set(**{name: value})
-        for first, second in (("ratio", "counts"), ("inputCols", "featuresCol")):
-            if values.get(first) is not None and values.get(second) is not None:
-                raise ImbalError(f"Give {first} or {second}, not both.")
+        return self._without_alternatives_to(values)
+
+    def set(self, param: Param, value: Any) -> None:
+        super().set(param, value)
+        self._without_alternatives_to({param.name: value})
+
+    def copy(self, extra: dict | None = None) -> Any:
+        own = {param.name: value for param, value in (extra or {}).items() if getattr(param, "parent", 0) == self.uid}
+        return super().copy(extra)._without_alternatives_to(own)
+
+    def _without_alternatives_to(self, values: dict[str, Any]) -> Any:
+        """Of two settings that say one thing, the one that was given last holds."""
+        for pair in _ALTERNATIVES:
+            given = [name for name in pair if values.get(name) is not None]
+            if len(given) == 2:
+                raise ImbalError(f"Give {pair[0]} or {pair[1]}, not both.")
+            for name in pair if given else ():
+                if name not in given and name in self.settings:
+                    self.clear(self.getParam(name))
         return self
 
     def _get(self, name: str, otherwise: Any = None) -> Any:

@@ -122,11 +122,11 @@ def _names(costs: Iterable[Cost]) -> list[str]:
     return sorted({cost for cost in costs if isinstance(cost, str)})
 
 
-def balanced_weights(counts: Mapping[Label, int]) -> list[float]:
+def balanced_weights(counts: Mapping[Label, float]) -> list[float]:
     return [sum(counts.values()) / (len(counts) * rows) for rows in counts.values()]
 
 
-def grid_or_balanced(costs: Costs | None, counts: Mapping[Label, int], positive: Label | None) -> list[list[Cost]]:
+def grid_or_balanced(costs: Costs | None, counts: Mapping[Label, float], positive: Label | None) -> list[list[Cost]]:
     """Without costs, the mistakes on each class cost the same in all."""
     if costs is not None:
         return costs._grid(list(counts), positive)

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import warnings
 from collections.abc import Iterable
 
 log = logging.getLogger("spark_imbal")
@@ -35,3 +36,7 @@ def hint(name: object, known: Iterable[object]) -> str:
     by_spelling = {str(candidate).lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_spelling, n=1)
     return f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
+
+
+def warn_of_unused(setting: str, reason: str) -> None:
+    warnings.warn(f"{setting} has no effect, because {reason}.", stacklevel=3)

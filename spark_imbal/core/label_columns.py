@@ -8,28 +8,51 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_imbal.core.collations import spelled_alike
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.labels import Label, checked_counts
+from spark_imbal.core.labels import Label, checked_counts, require_distinct_doubles
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import TEXT, column, require_columns
+from spark_imbal.core.settings import UNLABELLED
 
 _TAG = "spark_imbal"
+_DIGITS_OF_A_DOUBLE = 15
 
 
-def label_value(df: DataFrame, name: str, role: str = "labelCol") -> Column:
-    """The label in the form that Python sees: fractional types as doubles, and NaN as null."""
+def label_value(df: DataFrame, name: str, role: str = "labelCol", known: Iterable[Label] = ()) -> Column:
+    """The label in the form that Python sees: fractional types as doubles, NaN as null, and one spelling a class."""
     require_columns(df, [name], role)
     kind = df.schema[name].dataType
+    if isinstance(kind, T.DecimalType) and kind.precision > _DIGITS_OF_A_DOUBLE:
+        _require_distinct_doubles(df, name)
     if isinstance(kind, T.FractionalType):
         return F.nanvl(column(name).cast("double"), F.lit(None).cast("double"))
     if not isinstance(kind, (T.IntegralType, T.BooleanType, *TEXT)):
         raise ImbalError(f"Column {name!r} for {role} must be string, boolean or numeric, not {kind.simpleString()}.")
-    return column(name)
+    return spelled_alike(df, [name], known).get(name, column(name))
 
 
-def class_counts(df: DataFrame, labelCol: str, least: int = 2, skip_nulls: bool = False) -> dict[Label, int]:
-    counted = df.groupBy(label_value(df, labelCol).alias("label")).count().limit(LIMITS.classes + 2).collect()
+def _require_distinct_doubles(df: DataFrame, name: str) -> None:
+    labels = df.select(column(name)).dropna().distinct().limit(LIMITS.classes + 1).collect()
+    require_distinct_doubles(sorted(row[0] for row in labels))
+
+
+def class_counts(
+    df: DataFrame, labelCol: str, least: int = 2, skip_nulls: bool = False, known: Iterable[Label] = ()
+) -> dict[Label, int]:
+    labels = label_value(df, labelCol, known=known)
+    counted = df.groupBy(labels.alias("label")).count().limit(LIMITS.classes + 2).collect()
     return checked_counts({row[0]: row[1] for row in counted}, labelCol, skip_nulls, least)
+
+
+def labelled_rows(df: DataFrame, labelCol: str, handleInvalid: str) -> DataFrame:
+    """Without the rows whose label is not known yet, if those are to be skipped."""
+    if UNLABELLED["handleInvalid"].check("handleInvalid", handleInvalid) == "error":
+        return df
+    require_columns(df, [labelCol], "labelCol")
+    label = column(labelCol)
+    is_fraction = isinstance(df.schema[labelCol].dataType, T.FractionalType)
+    return df.where(label.isNotNull() & ~F.isnan(label) if is_fraction else label.isNotNull())
 
 
 def class_tag(classes: list[Label], positive: Label | None) -> dict[str, str]:
@@ -57,5 +80,6 @@ def class_index(label: Column, classes: Sequence[Label], indices: Iterable[int] 
 
 def pick(index: Column, classes: list[Label]) -> Column:
     """The class at each index, as a prediction: numeric labels become doubles, as Spark's evaluators require."""
+    require_distinct_doubles(classes)
     values = [F.lit(label if isinstance(label, (str, bool)) else float(label)) for label in classes]
     return F.get(F.array(*values), index)

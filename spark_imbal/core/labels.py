@@ -1,15 +1,20 @@
 """Classes: checking their counts, naming them, and choosing the positive one."""
 
 import json
+import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
-from spark_imbal.core.errors import ImbalError, hint, listed
+from spark_imbal.core.errors import ImbalError, hint, listed, warn_of_unused
 from spark_imbal.core.limits import LIMITS
 
 Label = Any
 """A string, a boolean or a number."""
+
+SKIP_ADVICE = "Filter them out, or set handleInvalid='skip'."
 
 
 def checked_counts(counts: Mapping[Label, int], name: str, skip_nulls: bool, least: int = 2) -> dict[Label, int]:
@@ -23,14 +28,37 @@ def checked_counts(counts: Mapping[Label, int], name: str, skip_nulls: bool, lea
         )
     if None in counts and not skip_nulls:
         raise ImbalError(
-            f"Label column {name!r} is null or NaN in {counts[None]:,} of {sum(counts.values()):,} rows. Filter them"
-            " out, or set handleInvalid to 'skip' or 'keep' on a sampler or classifier."
+            f"Label column {name!r} is null or NaN in {counts[None]:,} of {sum(counts.values()):,} rows. {SKIP_ADVICE}"
         )
     if not classes:
         raise ImbalError("The table is empty: it has no labelled rows. Check the input and its filters.")
     if len(classes) < least:
         raise ImbalError(f"Label column {name!r} has only one class, {listed(classes)}. At least two are needed.")
+    if alike := spelled_nearly_alike(classes):
+        warnings.warn(
+            f"Label column {name!r} has {listed(alike)}, which look like one class but are taken as {len(alike)}."
+            " If they are one, spell them alike.",
+            stacklevel=2,
+        )
     return classes
+
+
+def spelled_nearly_alike(labels: Iterable[Label]) -> list[Label]:
+    """Some labels that differ only in letter case, width, spaces around them or a full stop."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[unicodedata.normalize("NFKC", str(label)).casefold().strip().rstrip(".")].append(label)
+    return next((alike for alike in spellings.values() if len(alike) > 1), [])
+
+
+def require_distinct_doubles(labels: list[Label]) -> None:
+    """``labels`` are sorted."""
+    for first, second in pairwise(label for label in labels if not isinstance(label, str)):
+        if float(first) == float(second):
+            raise ImbalError(
+                f"The labels {first} and {second} are the same as doubles, which numeric predictions are. Cast the"
+                " label column to text."
+            )
 
 
 def same_label(value: Label, label: Label) -> bool:
@@ -62,6 +90,8 @@ def positive_label(counts: Mapping[Label, int], given: Label | None) -> Label | 
     if given is not None:
         given = find_label(given, counts)
     if len(counts) > 2:
+        if given is not None:
+            warn_of_unused("positiveLabel", f"there are {len(counts)} classes, and so no positive one")
         return None
     if given is not None:
         return given

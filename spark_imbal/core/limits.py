@@ -90,6 +90,8 @@ class Limits:
     """Rows times features up to which all the rounds of a cascade run in one task."""
     binned_values_in_task: int = 2**26
     """Rows times features up to which a table is binned in parallel and then learned in one task."""
+    forest_bytes: int = 10**8
+    """The trees of a forest stop growing here, so that it fits a driver and one of Connect's messages."""
     task_bytes: int = 2**31
     """The memory of a Python task, where Spark's settings do not say."""
     candidate_rows: int = 500_000

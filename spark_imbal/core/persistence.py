@@ -6,7 +6,7 @@ there are arrays) and ``stages`` (nested Spark ML stages).
 
 import importlib
 import json
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.pipeline import PipelineSharedReadWrite
@@ -28,12 +28,15 @@ from spark_imbal.core.saved_format import (
     require_known_version,
     unpacker,
 )
+from spark_imbal.core.tuners import extend_sparks_tuners
 
 TRUST_SETTING = "spark.imbal.trustPickles"
 """For loaders that take no ``trusted`` argument, such as ``CrossValidatorModel.load``."""
 
 _PACKAGE = "spark_imbal"
 _CHUNK_BYTES = 2**22
+
+extend_sparks_tuners()
 
 
 class Saveable(MLReadable, MLWritable):  # type: ignore[type-arg]
@@ -104,9 +107,10 @@ class _Writer(MLWriter):
         super().__init__()
         self.stage = stage
 
-    def save(self, path: str) -> None:
+    def save(self, path: str, loads_as: str | None = None) -> None:
+        """With ``loads_as``, loading gives the value of that setting, and not the stage."""
         stage, spark, path, archive = self.stage, self.sparkSession, str(path), Archive()
-        further = {}
+        further: dict[str, Any] = {"loadsAs": loads_as} if loads_as else {}
         if not subclasses.is_ours(type(stage)):
             # Beside "class", which Spark's own loaders import, and which therefore stays one of ours.
             base = None if stage._state() else _named_class(_PACKAGE, stage._public_name(), path)
@@ -129,6 +133,10 @@ class _Writer(MLWriter):
             nested.write().session(spark).save(f"{path}/stages/{index}")
 
 
+class _SettingValue(NamedTuple):
+    value: Any
+
+
 class _Reader(MLReader):  # type: ignore[type-arg]
     def __init__(self, expected: type, trusted: bool) -> None:
         super().__init__()
@@ -138,6 +146,8 @@ class _Reader(MLReader):  # type: ignore[type-arg]
         spark = self.sparkSession
         trusted = self.trusted or str(spark.conf.get(TRUST_SETTING, "false")).lower() == "true"
         stage = _load(spark, str(path), trusted, self.expected)
+        if isinstance(stage, _SettingValue):
+            return stage.value
         fitted = getattr(self.expected, "_model_type", None) or self.expected
         if not isinstance(stage, (self.expected, fitted)):
             held = type(stage).__name__ if isinstance(stage, Saveable) else f"pyspark.ml {type(stage).__name__}"
@@ -164,6 +174,8 @@ def _load_ours(spark: SparkSession, path: str, metadata: dict[str, Any], trusted
     cls = _named_class(_PACKAGE, name, path)
     data = checked_data(metadata, lambda: spark.read.parquet(f"{path}/data").collect())
     unpack = unpacker(data, lambda index: _load(spark, f"{path}/stages/{int(index)}", trusted), trusted)
+    if "loadsAs" in metadata:
+        return _SettingValue(unpack(metadata["paramMap"][metadata["loadsAs"]]))
     cls, attributes = cls if metadata["state"] is None else cls._model_type, {}
     if "subclass" in metadata:
         module, qualified_name, attributes = unpack(metadata["subclass"])

@@ -109,6 +109,11 @@ BETA = {
     "beta": Setting(1.0, "How many times more recall counts than precision in fMeasure.", number(0, inclusive=False))
 }
 WEIGHTED = {"weightCol": Setting(None, "A column of non-negative row weights.", NAME)}
+UNLABELLED = {
+    "handleInvalid": Setting(
+        "error", "Whether rows whose label is null or NaN stop the work, or are left out.", one_of("error", "skip")
+    )
+}
 ROWS = {
     **LABEL_COL,
     "idCol": Setting(None, "A unique key: a faster row identity, never a feature.", NAME),

@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.label_columns import label_value
+from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import FeatureColumns, feature_columns, is_plain_type, require_columns
 
 
@@ -23,8 +24,10 @@ class TableSchema:
     features: FeatureColumns | None = None
 
     @classmethod
-    def checked(cls, df: DataFrame, label: str, id: str | None = None, strata: Sequence[str] = ()) -> "TableSchema":
-        labels = label_value(df, label)
+    def checked(
+        cls, df: DataFrame, label: str, id: str | None = None, strata: Sequence[str] = (), known: Sequence[Label] = ()
+    ) -> "TableSchema":
+        labels = label_value(df, label, known=known)
         require_columns(df, [id], "idCol")
         require_columns(df, strata, "strataCols")
         for name in strata:
@@ -35,7 +38,8 @@ class TableSchema:
     @classmethod
     def for_stage(cls, df: DataFrame, stage: Configured) -> "TableSchema":
         """The columns that the stage's settings name."""
-        schema = cls.checked(df, stage.getLabelCol(), stage.getIdCol(), stage._get("strataCols") or ())
+        known = [stage._get("positiveLabel"), *(stage._get("counts") or ())]
+        schema = cls.checked(df, stage.getLabelCol(), stage.getIdCol(), stage._get("strataCols") or (), known)
         if "inputCols" not in stage.settings:
             return schema
         given = stage.getInputCols(), stage.getFeaturesCol(), stage.getCategoricalCols()

@@ -6,9 +6,10 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.fitted import FittedCalibrator
 from spark_imbal.core.settings import DECISIONS, Setting, one_of
 from spark_imbal.decisions.held_out import HELD_OUT, HeldOutEstimator, HeldOutModel
-from spark_imbal.engine.scoring import computed, with_outputs
+from spark_imbal.engine.scoring import free_name, with_computed, with_outputs
 from spark_imbal.evaluation.ranking import score_levels
 from spark_imbal.kernels.metrics.calibration import fit_map
+from spark_imbal.kernels.weights import weight_of_a_row
 
 
 class CalibratorModel(HeldOutModel):
@@ -33,10 +34,9 @@ class CalibratorModel(HeldOutModel):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         calibrate = self._learned.calibrate
-        result = computed(self._scores(dataset), lambda: calibrate, len(self.classes) + 1)
-        return with_outputs(
-            dataset, result, self.classes, self.positiveLabel, {name: self._get(name) for name in DECISIONS}
-        )
+        held, names = free_name(dataset, "imbal_result"), {name: self._get(name) for name in DECISIONS}
+        scored = with_computed(dataset, held, self._scores(dataset), lambda: calibrate, len(self.classes) + 1)
+        return with_outputs(scored, held, self.classes, self.positiveLabel, names)
 
 
 class Calibrator(HeldOutEstimator):
@@ -74,5 +74,6 @@ class Calibrator(HeldOutEstimator):
 
     def _fit(self, dataset: DataFrame) -> Model:
         with self._scored(dataset) as scored:
-            maps = [fit_map(levels, self.getMethod(), scored.are_probabilities) for levels in score_levels(scored)[0]]
+            method, unit = self.getMethod(), weight_of_a_row(scored.lightest, scored.confusion.sum() / scored.rows)
+            maps = [fit_map(levels, method, scored.are_probabilities, unit) for levels in score_levels(scored)[0]]
         return self._model(scored, maps=maps)

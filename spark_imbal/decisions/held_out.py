@@ -6,11 +6,23 @@ from contextlib import contextmanager
 from pyspark.ml import Estimator, Model
 from pyspark.sql import Column, DataFrame
 
-from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.errors import ImbalError, warn_of_unused
 from spark_imbal.core.fitted import FittedOnScores
+from spark_imbal.core.label_columns import labelled_rows
 from spark_imbal.core.persistence import FittedStage, Stage
 from spark_imbal.core.schema import is_vector_type
-from spark_imbal.core.settings import DECISIONS, LABEL_COL, NAME, POSITIVE, SEEDED, WEIGHTED, Rule, Setting, is_number
+from spark_imbal.core.settings import (
+    DECISIONS,
+    LABEL_COL,
+    NAME,
+    POSITIVE,
+    SEEDED,
+    UNLABELLED,
+    WEIGHTED,
+    Rule,
+    Setting,
+    is_number,
+)
 from spark_imbal.engine.frames import cached
 from spark_imbal.engine.scoring import classifier_output, score_at, score_values
 from spark_imbal.evaluation.scored import Scored
@@ -25,14 +37,26 @@ HELD_OUT = {
     "groupCol": Setting(None, "Hold out whole groups, such as customers.", NAME),
     "timeCol": Setting(None, "Hold out the latest rows.", NAME),
     **SEEDED,
+    **UNLABELLED,
 }
+SPLIT_SETTINGS = ("holdout", "groupCol", "timeCol")
 
 
 class HeldOutEstimator(Stage, Estimator):
     """``Pipeline`` fits it on held-out rows. On its own, it learns from the scored rows that it is given."""
 
+    _has_held_rows = False
+
+    def _fit_held_out(self, df: DataFrame) -> Model:
+        copied = self.copy()
+        copied._has_held_rows = True
+        return copied.fit(df)
+
     @contextmanager
     def _scored(self, df: DataFrame) -> Iterator[Scored]:
+        for setting in self._given(SPLIT_SETTINGS) if not self._has_held_rows else ():
+            warn_of_unused(setting, f"only spark_imbal.Pipeline holds rows out for a {type(self).__name__}")
+        df = labelled_rows(df, self.getLabelCol(), self.getHandleInvalid())
         name = classifier_output(df, self.getScoreCol(), self.getProbabilityCol(), self.isSet("scoreCol"))
         scored = Scored(df, self.getLabelCol(), name, None, self.getWeightCol(), self._get("costs"))
         with cached(scored.narrow):

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.costs import COSTS
-from spark_imbal.core.errors import ImbalError, listed, log
+from spark_imbal.core.errors import ImbalError, listed, log, warn_of_unused
 from spark_imbal.core.fitted import FittedThreshold
 from spark_imbal.core.label_columns import pick
 from spark_imbal.core.settings import BETA, Setting, number, one_of
@@ -17,7 +17,7 @@ from spark_imbal.evaluation.ranking import score_levels
 TUNABLE = ("fMeasure", "gMean", "mcc", "balancedAccuracy", "cost", "precision", "recall")
 
 _RATE = number(0, 1, inclusive=False)
-_CONSTRAINTS = {"minPrecision": ("precision", 1), "minRecall": ("recall", 1), "maxAlertRate": ("alertRate", -1)}
+CONSTRAINTS = {"minPrecision": ("precision", 1), "minRecall": ("recall", 1), "maxAlertRate": ("alertRate", -1)}
 
 
 class ThresholdModel(HeldOutModel):
@@ -86,7 +86,7 @@ class ThresholdTuner(HeldOutEstimator):
     _model_type = ThresholdModel
 
     def _metric(self) -> str:
-        constrained = "precision" if self.getMinRecall() else "recall" if self._given(_CONSTRAINTS) else "fMeasure"
+        constrained = "precision" if self.getMinRecall() else "recall" if self._given(CONSTRAINTS) else "fMeasure"
         metric = self.getMetric() or ("cost" if self.getCosts() else constrained)
         if metric == "cost" and not self.getCosts():
             raise ImbalError("metric='cost' needs costs, such as costs=Costs(falsePositive=1, falseNegative=10).")
@@ -94,6 +94,10 @@ class ThresholdTuner(HeldOutEstimator):
 
     def _fit(self, dataset: DataFrame) -> Model:
         metric = self._metric()
+        if metric != "fMeasure" and self.getBeta() != 1:
+            warn_of_unused("beta", f"the metric is {metric}")
+        if metric != "cost" and self.getCosts():
+            warn_of_unused("costs", f"the metric is {metric}")
         with self._scored(dataset) as scored:
             if scored.positive_index is None:
                 raise ImbalError(
@@ -102,17 +106,19 @@ class ThresholdTuner(HeldOutEstimator):
                 )
             cost_of_none = scored.constant_costs[1 - scored.positive_index] if scored.grid else None
             table = score_levels(scored)[0][0].table(self.getBeta(), cost_of_none)
-        merit = np.nan_to_num(-table[metric] if metric == "cost" else table[metric])
+        merit = np.nan_to_num(
+            -table[metric] if metric == "cost" else table[metric], nan=-2
+        )  # Below any that is defined.
         best = int(np.where(self._allowed(table), merit, -np.inf).argmax())
         log.info("ThresholdTuner: score >= %.6g gives %s %.4g", table["threshold"][best], metric, table[metric][best])
         return self._model(scored, threshold=float(table["threshold"][best]))
 
     def _allowed(self, table: dict[str, np.ndarray]) -> np.ndarray:
-        limits = self._given(_CONSTRAINTS)
+        limits = self._given(CONSTRAINTS)
         # Never alerting meets a limit on alerts, but is not what a user who sets one wants.
         allowed = table["alertRate"] > 0 if limits else np.ones(len(table["threshold"]), dtype=bool)
         for count, (setting, limit) in enumerate(limits.items()):
-            name, sign = _CONSTRAINTS[setting]
+            name, sign = CONSTRAINTS[setting]
             met = allowed & (sign * table[name] >= sign * limit - 1e-12)
             if not met.any():
                 given = f" with {' and '.join(list(limits)[:count])} met" if count else ""

@@ -6,12 +6,13 @@ from pyspark.sql import functions as F
 from spark_imbal.core.cost_columns import cost_value, require_amounts
 from spark_imbal.core.costs import COSTS, grid_or_balanced
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import class_counts, class_index, label_value
+from spark_imbal.core.label_columns import class_counts, class_index, label_value, labelled_rows
 from spark_imbal.core.labels import positive_label
 from spark_imbal.core.schema import require_free
-from spark_imbal.core.settings import LABEL_COL, NAME, POSITIVE, Setting
+from spark_imbal.core.settings import LABEL_COL, NAME, POSITIVE, UNLABELLED, Setting
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.train_only import TrainOnly
+from spark_imbal.engine.steady import steady
 
 
 class ClassWeighter(TrainOnly):
@@ -37,11 +38,13 @@ class ClassWeighter(TrainOnly):
         **POSITIVE,
         "costs": Setting(None, "What each outcome costs. Default: weights that balance the classes.", COSTS),
         "weightCol": Setting("weight", "The output column.", NAME),
+        **UNLABELLED,
     }
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         require_batch(dataset, "ClassWeighter")
-        counts, costs = class_counts(dataset, self.getLabelCol()), self.getCosts()
+        dataset = steady(labelled_rows(dataset, self.getLabelCol(), self.getHandleInvalid()))
+        counts, costs = class_counts(dataset, self.getLabelCol(), known=[self.getPositiveLabel()]), self.getCosts()
         require_free(dataset, {"weightCol": self.getWeightCol()})
         grid = grid_or_balanced(costs, counts, positive_label(counts, self.getPositiveLabel()) if costs else None)
         if costs and not costs._columns() and all(max(row) == row[index] for index, row in enumerate(grid)):
@@ -51,5 +54,5 @@ class ClassWeighter(TrainOnly):
             F.greatest(F.lit(0.0), *map(cost_value, set(row))) - cost_value(row[index])
             for index, row in enumerate(grid)
         ]
-        index = class_index(label_value(dataset, self.getLabelCol()), list(counts))
+        index = class_index(label_value(dataset, self.getLabelCol(), known=counts), list(counts))
         return dataset.select("*", F.array(*weights)[index].alias(self.getWeightCol()))

@@ -13,16 +13,16 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
-from spark_imbal.engine.exchange import Batches, exchange, exchange_rows, partitions_for
-from spark_imbal.engine.frames import BLOB, blob, collect_blobs, local_frame, unblob
+from spark_imbal.engine.exchange import exchange, exchange_rows, partitions_for
+from spark_imbal.engine.frames import BLOB, Batches, blob, collect_blobs, local_frame, mapped, unblob
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, Result, State, add_all, join
 
 Step = Callable[[DataFrame], DataFrame]
 
 
-def _mapped(change: Callable[[Block], Block]) -> Step:
-    return lambda frame: frame.mapInArrow(lambda batches: (blob(change(block)) for block in unblob(batches)), BLOB)
+def _changed(change: Callable[[Block], Block]) -> Step:
+    return lambda frame: mapped(frame, lambda batches: (blob(change(block)) for block in unblob(batches)), BLOB)
 
 
 class SparkBlocks:
@@ -49,7 +49,7 @@ class SparkBlocks:
 
     def total(self, measure: Callable[[Block], State], state_bytes: int = 1) -> State:
         read, partitions = self._read, self._partitions
-        states = self.frame.mapInArrow(lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
+        states = mapped(self.frame, lambda batches: iter([blob(add_all(map(measure, read(batches))))]), BLOB)
         # Unless the number of partitions was given, the first total finds it, and so should be a small one.
         while partitions > np.clip(LIMITS.state_bytes_on_driver // state_bytes, 1, LIMITS.fan_in):
             partitions = math.ceil(partitions / np.clip(LIMITS.state_bytes_in_task // state_bytes, 2, LIMITS.fan_in))
@@ -59,7 +59,7 @@ class SparkBlocks:
         return add_all(sums)
 
     def update(self, change: Callable[[Block], Block]) -> None:
-        self.advance(_mapped(change))
+        self.advance(_changed(change))
 
     def advance(self, step: Step) -> None:
         steps = [step]
@@ -127,7 +127,7 @@ def solve(
         )
         return collect_blobs(result)[0]
     sent, read = packed(frame)
-    with SparkBlocks(sent.mapInArrow(lambda batches: (blob(prepare(rows)) for rows in read(batches)), BLOB)) as blocks:
+    with SparkBlocks(mapped(sent, lambda batches: (blob(prepare(rows)) for rows in read(batches)), BLOB)) as blocks:
         return algorithm(blocks)
 
 
@@ -151,7 +151,7 @@ class RowStats:
 
         blocks = self.blocks
         if isinstance(blocks, SparkBlocks) and blocks.total(lambda block: len(columns(block)[0])) > LIMITS.driver_rows:
-            return blocks.frame.mapInArrow(lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
+            return mapped(blocks.frame, lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
         return local_frame(self.spark, pa.Table.from_batches(blocks.total(columns)), schema).hint("broadcast")
 
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.frames import BLOB, blob, unblob
+from spark_imbal.engine.frames import BLOB, Batches, blob, mapped, unblob
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.random.hashing import partition_keys
-
-Batches = Iterable[pa.RecordBatch]
 
 
 def partitions_for(work: float, most: float = math.inf) -> int:
@@ -34,17 +34,28 @@ def exchange(
     targets = partition_keys(partitions)
 
     def pack(batches: Batches) -> Iterator[pa.RecordBatch]:
+        context = TaskContext.get()
+        sent = context.partitionId() << 32 if context else 0
         for task, payload in send(batches):
-            address = [pa.array([value], pa.int32()) for value in (targets[task % partitions], task)]
-            yield pa.record_batch([*address, blob(payload).column(0)], names=["target", "task", "blob"])
+            (pieces,) = blob(payload).columns
+            address = [np.full(len(pieces), value, np.int32) for value in (targets[task % partitions], task)]
+            yield pa.record_batch(
+                [*address, sent + np.arange(len(pieces)), pieces], names=["target", "task", "piece", "blob"]
+            )
+            sent += len(pieces)
 
     def unpack(batches: Batches) -> Iterator[pa.RecordBatch]:
-        payloads = (pair for batch in batches for pair in zip(batch["task"].to_pylist(), unblob([batch]), strict=True))
-        for task, pairs in groupby(payloads, key=lambda pair: pair[0]):
-            yield from receive(task, [payload for _, payload in pairs])
+        for task, parts in groupby(_by_task(batches), key=lambda pair: pair[0]):
+            yield from receive(task, list(unblob(part for _, part in parts)))
 
-    payloads = frame.mapInArrow(pack, f"target int, task int, {BLOB}")
-    return payloads.repartition(partitions, "target").sortWithinPartitions("task").mapInArrow(unpack, schema)
+    payloads = mapped(frame, pack, f"target int, task int, piece long, {BLOB}").repartition(partitions, "target")
+    return mapped(payloads.sortWithinPartitions("task", "piece"), unpack, schema)
+
+
+def _by_task(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        for task, start, size in zip(*np.unique(batch["task"].to_numpy(), return_index=True, return_counts=True)):
+            yield int(task), batch.slice(start, size)
 
 
 def exchange_rows(

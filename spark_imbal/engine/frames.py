@@ -1,22 +1,30 @@
 """Small tables between the driver and Spark, and caching that always ends."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.versions import warn_if_unsupported
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block
 
 CHUNK_BYTES = 2**24
 BLOB = "blob binary"
+_PIECE_BYTES = 2**15
+"""Spark 3.5 puts 10,000 rows in an Arrow batch whatever their size, and fails past 1 GiB (SPARK-51316)."""
+
+Batches = Iterable[pa.RecordBatch]
 
 
 def chunks(batches: Iterable[pa.RecordBatch], size: int = CHUNK_BYTES) -> Iterator[pa.Table]:
@@ -32,19 +40,46 @@ def chunks(batches: Iterable[pa.RecordBatch], size: int = CHUNK_BYTES) -> Iterat
         yield pa.Table.from_batches(held).combine_chunks()
 
 
+def mapped(frame: DataFrame, work: Callable[[Batches], Batches], schema: T.StructType | str) -> DataFrame:
+    """``mapInArrow``, under a name by which a plan shows that the code is ours."""
+    warn_if_unsupported(frame.sparkSession)
+
+    def imbal_map(batches: Batches) -> Iterator[pa.RecordBatch]:
+        return iter(work(batches))
+
+    return frame.mapInArrow(imbal_map, schema)
+
+
 def blob(value: Any) -> pa.RecordBatch:
-    """A Python value as one row. It travels only between the processes of one job."""
-    return pa.record_batch([pa.array([pickle.dumps(value, protocol=5)], pa.binary())], names=["blob"])
+    """A Python value as full pieces and then a shorter one. It travels only between the processes of one job."""
+    data = pickle.dumps(value, protocol=5)
+    ends = np.append(np.arange(0, len(data) + 1, _PIECE_BYTES), len(data)).astype(np.int32)
+    pieces = pa.Array.from_buffers(pa.binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)])
+    return pa.record_batch([pieces], names=["blob"])
 
 
-def unblob(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
-    for batch in batches:
-        for value in batch.column("blob"):
-            yield pickle.loads(value.as_buffer())
+def unblob(batches: Batches) -> Iterator[Any]:
+    return _values(piece.as_buffer() for batch in batches for piece in batch.column("blob"))
+
+
+def _values(pieces: Iterable[Any]) -> Iterator[Any]:
+    held = []
+    for piece in pieces:
+        held.append(piece)
+        if len(piece) < _PIECE_BYTES:
+            value, held = pickle.loads(b"".join(held)), []
+            yield value
 
 
 def collect_blobs(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(row[0]) for row in frame.collect()]
+    """A driver that runs out of memory can end ``collect`` early without an error, so a null follows the last row."""
+    end = frame.sparkSession.range(0, 1, numPartitions=1).selectExpr("binary(null) as blob")
+    pieces = [row[0] for row in frame.union(end).collect()]
+    if not pieces or pieces.pop() is not None:
+        raise ImbalError(
+            "A result arrived incomplete at the driver, which probably ran out of memory. Raise spark.driver.memory."
+        )
+    return list(_values(pieces))
 
 
 def as_block(table: pa.Table) -> Block:
@@ -55,7 +90,7 @@ def collect(frame: DataFrame) -> pa.Table:
     """Bring rows to the driver. Every caller has bounded their number."""
     if hasattr(type(frame), "toArrow"):
         return frame.toArrow()
-    parts = collect_blobs(frame.mapInArrow(lambda batches: map(blob, chunks(batches)), BLOB))
+    parts = collect_blobs(mapped(frame, lambda batches: map(blob, chunks(batches)), BLOB))
     return pa.concat_tables(parts) if parts else to_arrow_schema(frame.schema).empty_table()
 
 
@@ -63,14 +98,18 @@ def local_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
     nothing = spark.range(0, 1, numPartitions=1)
     if hasattr(type(nothing), "toArrow") and 0 < len(table) <= LIMITS.rows_in_plan:
         return spark.createDataFrame(table, schema)
-    return nothing.mapInArrow(lambda batches: (part for _ in batches for part in table.to_batches(10_000)), schema)
+    return mapped(nothing, lambda batches: (part for _ in batches for part in table.to_batches(10_000)), schema)
+
+
+def is_cached(frame: DataFrame) -> bool:
+    level = frame.storageLevel
+    return level.useMemory or level.useDisk
 
 
 @contextmanager
 def cached(frame: DataFrame) -> Iterator[DataFrame]:
     """Cache for the length of a block, unless the caller already has."""
-    level = frame.storageLevel
-    if level.useMemory or level.useDisk:
+    if is_cached(frame):
         yield frame
         return
     frame.persist(StorageLevel.MEMORY_AND_DISK)

@@ -7,6 +7,8 @@ numbered, so that identical rows are still drawn independently.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from spark_imbal.engine.blocks import SparkBlocks
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import as_block, blob, by_cohort, collect, local_frame, replicate
 from spark_imbal.engine.naming import picked
+from spark_imbal.engine.steady import changed_error
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, join, take
 from spark_imbal.kernels.random.boundaries import key_boundaries
@@ -70,11 +73,24 @@ def keyed(table: Table, seed: int, purpose: str, id_name: str | None = None) -> 
             "*", f"{_hash_of([f'{salt}L', 'cohort', *map(quoted, names)])} & {~mask}L | cohort as key"
         )
         with _key_counts(hashed.select("key"), table.rows, mask) as key_counts:
-            repeated, most = key_counts.total(lambda block: (int((block["copies"] > 1).sum()), [block["copies"].max()]))
+            repeated, most, sizes = key_counts.total(partial(_KeyFacts.of, mask + 1))
+            if sizes[: len(table.sizes)].tolist() != table.sizes.tolist():
+                raise changed_error()
             if not repeated or names is choices[-1]:
-                frame = _told_apart(hashed, table.rows, key_counts, repeated, int(max(most))) if repeated else hashed
+                frame = _told_apart(hashed, table, key_counts, repeated, int(max(most))) if repeated else hashed
                 yield Keyed(table, frame, key_counts, salt)
                 return
+
+
+class _KeyFacts(NamedTuple):
+    repeated: int
+    most_copies: list[int]
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, cohorts: int, block: Block) -> "_KeyFacts":
+        copies = block["copies"]
+        return cls(int((copies > 1).sum()), [copies.max()], np.bincount(block["cohort"], minlength=cohorts))
 
 
 def _hash_of(parts: list[str]) -> str:
@@ -89,6 +105,7 @@ def _identities(table: Table, id_name: str | None) -> list[list[str]]:
     """Sets of columns that may tell rows apart, cheapest first."""
     require_columns(table.source, [id_name], "idCol")
     fields = [field for field in table.frame.schema.fields[:-1] if _is_hashable(field.dataType)]
+    fields = [field for field in fields if field.name not in table.weights]
     varied = [field.name for field in fields if isinstance(field.dataType, _VARIED)][:3]
     id_name = id_name or table.schema.id
     choices = [table.inner([id_name])] if id_name else []
@@ -158,31 +175,32 @@ def _numbered_in_parts(counted: Block, most_copies: int, keys_in_block: int) -> 
             yield _numbered(take(left, members), first, most_copies)
 
 
-def _told_apart(hashed: DataFrame, rows: int, key_counts: Blocks, repeated: int, most: int) -> DataFrame:
-    if rows <= LIMITS.small_rows or repeated > LIMITS.driver_rows:
-        return _with_copy_numbers(hashed, rows, most)
+def _told_apart(hashed: DataFrame, table: Table, key_counts: Blocks, repeated: int, most: int) -> DataFrame:
+    if table.rows <= LIMITS.small_rows or repeated > LIMITS.driver_rows:
+        return _with_copy_numbers(hashed, table.weights, table.rows, most)
     keys = np.concatenate(key_counts.total(lambda block: [block["key"][block["copies"] > 1]]))
     shared = F.broadcast(local_frame(hashed.sparkSession, pa.table({"key": keys}), "key long"))
     single, copied = (picked(hashed.join(shared, "key", how), hashed.columns) for how in ("anti", "semi"))
-    return single.union(_with_copy_numbers(copied, min(repeated * most, rows), most))
+    return single.union(_with_copy_numbers(copied, table.weights, min(repeated * most, table.rows), most))
 
 
-def _with_copy_numbers(hashed: DataFrame, size: int, most: int) -> DataFrame:
+def _with_copy_numbers(hashed: DataFrame, weights: list[str], size: int, most: int) -> DataFrame:
     """Rows that share a hash may still differ, so they are numbered in the order of a hash that misses nothing."""
     parts = []
-    for field in hashed.schema.fields[:-2]:
+    for field in (field for field in hashed.schema.fields[:-2] if field.name not in weights):
         atomic = isinstance(field.dataType, T.AtomicType) and _is_hashable(field.dataType)
         name = quoted(field.name)
         parts += [f"isnull({name})" if atomic else f"to_json(named_struct('value', {name}))"]
         parts += [name] * _is_hashable(field.dataType)
     rows = hashed.selectExpr("*", f"{_hash_of(parts)} as content")
-    in_order = "over (partition by cohort, key order by content)"
+    order = ["content", *map(quoted, weights)]
+    in_order = f"over (partition by cohort, key order by {', '.join(order)})"
     if most <= LIMITS.numbered_copies:
         # Once this is cached, Spark would keep its default 200 partitions, each a Python task in every later pass.
         rows = rows.repartition(partitions_for(size / LIMITS.small_rows + 1), "cohort", "key")
         rows = rows.selectExpr("*", f"bigint(row_number() {in_order} - 1) as copy")
     else:
-        same = ["cohort", "key", "content"]
+        same = ["cohort", "key", "content", *weights]
         counts = rows.groupBy(same).count().selectExpr("*", f"sum(count) {in_order} - count as first")
         rows = replicate(rows.dropDuplicates(same).join(counts, same), "count", most)
         rows = rows.withColumn("copy", F.expr("first + copy"))

@@ -15,12 +15,16 @@ from spark_imbal.core.fitted import Compute
 from spark_imbal.core.label_columns import class_tag, pick, tagged_classes
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
+from spark_imbal.core.versions import warn_if_unsupported
 
 
-def computed(inputs: Sequence[Column], start: Callable[[], Compute], width: int | None) -> Column:
-    """An array of doubles for each row. ``start`` runs once in each task, and may load a model."""
+def with_computed(
+    df: DataFrame, name: str, inputs: Sequence[Column], start: Callable[[], Compute], width: int | None
+) -> DataFrame:
+    """Add an array of doubles. ``start`` runs once in each task, and may load a model."""
+    warn_if_unsupported(df.sparkSession)
 
-    def run(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+    def imbal_compute(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
         compute = start()
         for batch in batches:
             rows = compute([pa.Array.from_pandas(part) for part in (batch if isinstance(batch, tuple) else [batch])])
@@ -28,9 +32,11 @@ def computed(inputs: Sequence[Column], start: Callable[[], Compute], width: int 
             yield pd.DataFrame(rows if width else {0: list(rows.astype(np.float64))}).add_prefix("v")
 
     names = [f"v{index}" for index in range(width or 1)]
-    schema = ", ".join(f"{name} {'double' if width else 'array<double>'}" for name in names)
-    outputs = F.pandas_udf(run, schema)(*inputs)  # type: ignore[call-overload]
-    return F.array(*[outputs[name] for name in names]) if width else outputs["v0"]
+    schema = ", ".join(f"{each} {'double' if width else 'array<double>'}" for each in names)
+    # The call is named before its parts are read, because Connect sends the model again with each mention of it.
+    called = df.withColumn(name, F.pandas_udf(imbal_compute, schema)(*inputs))  # type: ignore[call-overload]
+    parts = [column(name)[each] for each in names]
+    return called.withColumn(name, F.array(*parts) if width else parts[0])
 
 
 def free_name(df: DataFrame, name: str) -> str:
@@ -42,13 +48,12 @@ def free_name(df: DataFrame, name: str) -> str:
 
 def with_outputs(
     df: DataFrame,
-    result: Column,
+    held: str,
     classes: list[Label],
     positive: Label | None,
     names: Mapping[str, str | None],
 ) -> DataFrame:
-    """``result`` is each class's probability and then the index of the decision. ``names`` maps settings to columns."""
-    held = free_name(df, "result")
+    """Replace ``held``, each class's probability and then the decision's index. ``names`` maps settings to columns."""
     probabilities = array_to_vector(F.slice(column(held), 1, len(classes)))
     outputs = {
         "rawPredictionCol": probabilities,
@@ -58,7 +63,7 @@ def with_outputs(
     if len(classes) == 2:
         outputs["scoreCol"] = column(held)[classes.index(positive)]
     written = {name: value for setting, value in outputs.items() if (name := names.get(setting))}
-    return with_tagged(df.withColumn(held, result), written, classes, positive).drop(held)
+    return with_tagged(df, written, classes, positive).drop(held)
 
 
 def with_tagged(

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_imbal.core.collations import hashable
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import checked_counts
 from spark_imbal.core.limits import LIMITS
@@ -24,6 +25,7 @@ class Table:
     """``frame`` has the user's ``columns``, and ``cohort``, which numbers the cohorts and is null without a label.
 
     A cohort is one class within one stratum. ``names`` maps the user's column names to those in ``frame``.
+    ``weights`` are no part of a row's identity, so that their scale cannot change a draw.
     """
 
     def __init__(
@@ -33,13 +35,15 @@ class Table:
         strata: Sequence[str] = (),
         invalid: str = "error",
         least_classes: int = 2,
+        weights: Sequence[str] = (),
     ) -> None:
         self.schema = TableSchema.checked(df, schema, strata=strata) if isinstance(schema, str) else schema
         label, strata, features = self.schema.label, self.schema.strata, self.schema.features
         self.source, self.label, self.labels, self.keeps_invalid = df, label, self.schema.labels, invalid == "keep"
         self.columns = inner_names(df.columns)
         self.names = dict(zip(df.columns, self.columns))
-        identity = [part for name in strata for part in (column(name).isNull(), column(name))]
+        self.weights = self.inner(weights)
+        identity = [part for name in strata for part in (column(name).isNull(), hashable(df, name))]
         stratum = F.xxhash64(F.lit(0), *identity)
         vector = features.vector if features else None
         counted = (

@@ -152,7 +152,7 @@ def _summaries(
     most_bins = int(np.clip(LIMITS.audit_counts // width, _FEWEST_BINS, LIMITS.audit_bins))
     inner = inner_names([*names, "cohort"])
     values = [column(name) if name == own else column(name).alias(own) for name, own in zip(names, inner)]
-    rows = df.select(*values, class_index(label_value(df, label), list(counts)).alias(inner[-1]))
+    rows = df.select(*values, class_index(label_value(df, label, known=counts), list(counts)).alias(inner[-1]))
 
     def block(chunk: pa.Table) -> Block:
         chunk = chunk.filter(chunk[inner[-1]].is_valid()) if chunk[inner[-1]].null_count else chunk

@@ -15,7 +15,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.schema import require_columns
 from spark_imbal.core.streams import require_batch
-from spark_imbal.engine.exchange import Batches
+from spark_imbal.engine.frames import Batches, mapped
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.metrics.drift import MISSING, UNSEEN, Profile, histograms, shares
@@ -104,6 +104,6 @@ def _counts(fitted: FittedClassifier, profile: Profile, df: DataFrame) -> np.nda
         yield pa.record_batch([np.flatnonzero(counts), counts[counts > 0]], names=["bin", "rows"])
 
     counts = np.zeros(profile.counts.shape, dtype=np.int64)
-    for place, rows in sent.mapInArrow(count, "bin long, rows long").groupBy("bin").sum("rows").collect():
+    for place, rows in mapped(sent, count, "bin long, rows long").groupBy("bin").sum("rows").collect():
         counts.flat[place] = rows
     return counts

@@ -8,10 +8,11 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.costs import COSTS, Costs
-from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.errors import ImbalError, warn_of_unused
+from spark_imbal.core.label_columns import labelled_rows
 from spark_imbal.core.labels import Label
 from spark_imbal.core.persistence import Stage
-from spark_imbal.core.settings import BETA, LABEL_COL, NAME, POSITIVE, WEIGHTED, Setting, one_of
+from spark_imbal.core.settings import BETA, LABEL_COL, NAME, POSITIVE, UNLABELLED, WEIGHTED, Setting, one_of
 from spark_imbal.engine.frames import cached
 from spark_imbal.evaluation.caught import asked_for, caught
 from spark_imbal.evaluation.ranking import rank
@@ -41,6 +42,7 @@ def evaluate(
     groupCol: str | None = None,
     valueCol: str | None = None,
     amountCol: str | None = None,
+    handleInvalid: str = "error",
 ) -> Evaluation:
     """Every metric, exactly, from any model's scores, predictions or both.
 
@@ -76,6 +78,8 @@ def evaluate(
     amountCol : str, optional
         What each row is worth. Default: ``valueCol``. It adds the share of the positive rows' amount that is caught by
         the predictions (``amountShare``) and by the budget (``amountShareAtBudget``, ``groupAmountShareAtBudget``).
+    handleInvalid : str, default "error"
+        "skip" leaves out the rows whose label is null or NaN, as when it is not known yet.
 
     Returns
     -------
@@ -90,6 +94,7 @@ def evaluate(
     (0.8, 0.6, 0.75)
     """
     budget, amount = asked_for(alerts, perCols, groupCol, valueCol, amountCol)
+    df = labelled_rows(df, labelCol, handleInvalid)
     scored = Scored(df, labelCol, scoreCol, predictionCol, weightCol, costs, (), budget, amount)
     result = _measure(scored, positiveLabel, BETA["beta"].check("beta", beta), ranks=bool(scored.score))
     _warn_of_undefined(result, list(result.metrics))
@@ -138,6 +143,7 @@ class ImbalancedEvaluator(Stage, Evaluator):
         **WEIGHTED,
         "costs": Setting(None, "What each outcome costs, for cost and savings.", COSTS),
         **BETA,
+        **UNLABELLED,
     }
 
     def isLargerBetter(self) -> bool:
@@ -147,6 +153,11 @@ class ImbalancedEvaluator(Stage, Evaluator):
         name, costs = self.getMetricName(), self.getCosts()
         ranks = name in RANK_METRICS + LOSS_METRICS
         score, prediction = (self.getScoreCol(), None) if ranks else (None, self.getPredictionCol())
+        if name != "fMeasure" and self.getBeta() != 1:
+            warn_of_unused("beta", f"the metric is {name}")
+        if name not in COST_METRICS and costs:
+            warn_of_unused("costs", f"the metric is {name}")
+        dataset = labelled_rows(dataset, self.getLabelCol(), self.getHandleInvalid())
         scored = Scored(dataset, self.getLabelCol(), score, prediction, self.getWeightCol(), costs)
         result = _measure(scored, self.getPositiveLabel(), self.getBeta(), ranks)
         if name not in result.metrics:

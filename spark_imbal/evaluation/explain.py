@@ -107,7 +107,7 @@ def _parts(df: DataFrame, state: FittedClassifier, toward: Column, top: int | No
     }
     count, places = len(inputs), list(again)
 
-    def run(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+    def imbal_explain(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
         reasoner = Reasoner(state)
         for *batch, classes in batches:
             columns = [pa.Array.from_pandas(part) for part in batch]
@@ -117,5 +117,5 @@ def _parts(df: DataFrame, state: FittedClassifier, toward: Column, top: int | No
             lists = [lists_of(part, lengths, pa.list_(part.type)).to_pandas() for part in reasons.fields]
             yield pd.DataFrame({**dict(zip(FIELDS, lists)), "base": reasons.base})
 
-    function = F.pandas_udf(run, _PARTS)  # type: ignore[call-overload]
+    function = F.pandas_udf(imbal_explain, _PARTS)  # type: ignore[call-overload]
     return function(*inputs, *again.values(), F.coalesce(toward, F.lit(0)))

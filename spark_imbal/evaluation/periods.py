@@ -105,7 +105,7 @@ def by_period(
         measured = evaluate_by(scored, key, **columns)
     table = pd.DataFrame(measured.collect(), columns=measured.columns).set_index(key).sort_index()
     if whole.positiveLabel is not None:
-        positive = class_index(label_value(scored, columns["labelCol"]), [whole.positiveLabel])
+        positive = class_index(label_value(scored, columns["labelCol"], known=whole.classes), [whole.positiveLabel])
         table.insert(1, "positives", pd.Series(dict(scored.groupBy(key).agg(F.count(positive)).collect())))
     table.index = pd.Index([each if isinstance(each, str) else _number(each) for each in table.index], name="period")
     return Periods(name, unit, table)

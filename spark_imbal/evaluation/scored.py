@@ -12,13 +12,21 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_imbal.core.collations import spelled_alike
 from spark_imbal.core.cost_columns import decision_costs, is_amount
 from spark_imbal.core.costs import COSTS, Costs, amounts_error
 from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.label_columns import class_index, label_value, tagged_classes
-from spark_imbal.core.labels import Label, checked_counts, is_zero_one, positive_label, same_label
+from spark_imbal.core.labels import (
+    Label,
+    checked_counts,
+    is_zero_one,
+    positive_label,
+    require_distinct_doubles,
+    same_label,
+)
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import column, is_vector_type, require_numeric
+from spark_imbal.core.schema import column, is_vector_type, require_columns, require_numeric
 from spark_imbal.core.streams import require_batch
 from spark_imbal.engine.scoring import score_at, score_values
 from spark_imbal.engine.selection import Budget, tie_breakers
@@ -43,7 +51,7 @@ class Scored:
         budget: Budget | None = None,
         amount: str | None = None,
     ) -> None:
-        columns = {"label": label_value(df, label)}
+        require_columns(df, [label], "labelCol")
         require_batch(df, "Measuring scores or learning from them")
         if score == "score" and score not in df.columns:
             score = "probability" if "probability" in df.columns else None
@@ -62,9 +70,15 @@ class Scored:
         )
         require_numeric(df, self._amounts.values(), "weights or costs")
         self.budget, self.has_amount = budget, bool(amount)
+        require_columns(df, [prediction], "predictionCol")
+        df = df.where(~column(weight).eqNullSafe(0)) if weight else df
+        alike = spelled_alike(df, [label, *filter(None, [prediction])], self.tag[0] or ())
+        columns = {
+            inner: alike[name] if name in alike else label_value(df, name, role)
+            for inner, name, role in [("label", label, "labelCol"), ("said", prediction, "predictionCol")]
+            if name
+        }
         columns |= self._budget_columns(df, amount)
-
-        columns |= {"said": label_value(df, prediction, "predictionCol")} if prediction else {}
         columns |= {"score": score_values(df, score)} if score else {}
         columns |= {inner: column(name).cast("double") for inner, name in self._amounts.items()}
         columns |= {f"by{index}": key for index, key in enumerate(by)}
@@ -98,11 +112,18 @@ class Scored:
     def count(self, positive: Label | None) -> None:
         """Find the classes and the sums for each pair of an actual and a predicted class."""
         cells = self._cells()
+        if self.weighted and not cells:
+            raise ImbalError(
+                f"No row has a weight above 0 in {self._amounts['weight']!r}, so there is nothing to measure."
+            )
         by_label: Counter[Any] = Counter()
         for cell in cells:
             by_label[cell["label"]] += cell["rows"]
         counts = checked_counts(by_label, self.label, skip_nulls=False, least=1)
         self._refuse_faults(cells)
+        if any(isinstance(cell["said"], float) for cell in cells if self.prediction):
+            require_distinct_doubles(list(counts))
+        self.lightest = min(cell["lightest"] for cell in cells)
         self.rows, self.counts = sum(counts.values()), counts
         said = {cell["said"] for cell in cells} if self.prediction else set()
         widths = {cell[end] for cell in cells for end in ("narrowest", "widest")} if self.is_vector else set()
@@ -122,6 +143,7 @@ class Scored:
 
     def _cells(self) -> list[Any]:
         weight, sums = "weight" if self.weighted else "1d", ["count(1) as rows"]
+        sums += [f"min({weight}) as lightest"]
         for name, value in {
             "mass": weight,
             **{name: f"{weight} * {name}" for name in self.cost_names.values()},
@@ -153,8 +175,6 @@ class Scored:
         for inner, name in self._amounts.items():
             if faults := sum(cell[f"{inner}_faults"] for cell in cells):
                 raise amounts_error(name, faults)
-        if not sum(cell["mass_sum"] for cell in cells):
-            raise ImbalError(f"Every weight in {self._amounts['weight']!r} is 0, so there is nothing to measure.")
 
     def _choose_classes(self, said: set[Label], widths: set[int], positive: Label | None) -> None:
         """The labels, and any class that the model or the caller knows of but no row has."""
@@ -232,8 +252,9 @@ class Scored:
 
     def said(self) -> Column:
         kind = self.narrow.schema["said"].dataType.simpleString()
-        cast = {"string": str, "boolean": bool}.get(kind, float)
+        cast = {"string": str, "boolean": bool, "bigint": int}.get(kind, float)
         values = [value for value in self._index if isinstance(value, str) == (cast is str)]
+        values = [value for value in values if cast(value) == value or cast is float]
         return class_index(F.col("said"), [cast(value) for value in values], [self._index[value] for value in values])
 
     def scores(self) -> list[Column]:

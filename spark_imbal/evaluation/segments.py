@@ -11,11 +11,13 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.costs import Costs
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.label_columns import labelled_rows
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, require_columns
 from spark_imbal.core.settings import BETA, NAMES
-from spark_imbal.engine.scoring import computed
+from spark_imbal.engine.scoring import with_computed
 from spark_imbal.engine.selection import require_comparable
+from spark_imbal.engine.steady import steady
 from spark_imbal.evaluation.caught import ALERT_COUNTS, asked_for, caught, joined
 from spark_imbal.evaluation.ranking import one_against_rest, ranked_sums
 from spark_imbal.evaluation.scored import Scored
@@ -38,6 +40,7 @@ def evaluate_by(
     groupCol: str | None = None,
     valueCol: str | None = None,
     amountCol: str | None = None,
+    handleInvalid: str = "error",
 ) -> DataFrame:
     """The metrics of ``evaluate`` for each segment of a table, such as each month or each shop.
 
@@ -78,6 +81,8 @@ def evaluate_by(
     amountCol : str, optional
         What each row is worth. Default: ``valueCol``. It adds the share of the positive rows' amount that is caught by
         the predictions (``amountShare``) and by the budget (``amountShareAtBudget``, ``groupAmountShareAtBudget``).
+    handleInvalid : str, default "error"
+        "skip" leaves out the rows whose label is null or NaN, as when it is not known yet.
 
     Returns
     -------
@@ -98,6 +103,7 @@ def evaluate_by(
     """
     segment, beta = _segment(df, by), BETA["beta"].check("beta", beta)
     budget, amount = asked_for(alerts, perCols, groupCol, valueCol, amountCol)
+    df = steady(labelled_rows(df, labelCol, handleInvalid))
     scored = Scored(df, labelCol, scoreCol, predictionCol, weightCol, costs, list(segment.values()), budget, amount)
     scored.count(positiveLabel)
     keys, terms = [f"by{index}" for index in range(len(segment))], _terms(scored)
@@ -117,7 +123,7 @@ def evaluate_by(
     def compute(columns: list[pa.Array], width: int = len(names) * len(scored.classes)) -> np.ndarray:
         return np.column_stack(list(measure(arrays.matrix(columns[0], width, sparse=False)).values()))
 
-    measured = segments.withColumn("metrics", computed([F.col("sums")], lambda: compute, len(metrics)))
+    measured = with_computed(segments, "metrics", [F.col("sums")], lambda: compute, len(metrics))
     values = [f"coalesce(metrics[{index}], double('nan'))" for index in range(len(metrics))]
     return joined(measured.selectExpr(*keys, "size", *values), tables, keys).toDF(*segment, "rows", *metrics, *added)
 

@@ -1,10 +1,8 @@
 """Opens a job's input."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +11,9 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.errors import ImbalError, hint, listed, log
 from spark_imbal.core.label_columns import class_counts
-from spark_imbal.core.labels import Label
+from spark_imbal.core.labels import Label, spelled_nearly_alike
 from spark_imbal.core.schema import is_feature_type, require_columns
+from spark_imbal.engine.frames import cached
 from spark_imbal.io.csv_reader import read_csv
 from spark_imbal.io.formats import TABLE_PREFIX, WRITER_PREFIX, format_in_name, format_on_disk, require_delta
 from spark_imbal.io.options import Featured, Labelled, Reading, spark_options
@@ -37,16 +36,13 @@ class Input:
 
     def classes(self, job: Labelled, **leniency: Any) -> dict[Label, int]:
         """The rows of each class. In typed text, two spellings of one class would pass for two classes."""
+        is_typed = self.format == "csv" and job.label not in job.type
         counts = class_counts(self.df, job.label, **leniency)
-        if self.format == "csv" and job.label not in job.type:
-            spellings = defaultdict(list)
-            for label in counts:
-                spellings[unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")].append(label)
-            if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-                raise ImbalError(
-                    f"Label column {job.label!r} has {listed(alike)}, which look like one class. Spell them alike, "
-                    f"or pass --type {job.label}=text if they do differ."
-                )
+        if is_typed and (alike := spelled_nearly_alike(counts)):
+            raise ImbalError(
+                f"Label column {job.label!r} has {listed(alike)}, which look like one class. Spell them alike, "
+                f"or pass --type {job.label}=text if they do differ."
+            )
         return counts
 
     def features(self, job: Featured, *other_roles: str | None) -> list[str]:
@@ -72,12 +68,9 @@ def open_input(spark: SparkSession, job: Reading, expected: dict[str, str] | Non
     source = _read(spark, job, expected or {})
     if job.where:
         source.df = _filter(source, job.where)
-    if source.format in ("csv", "json"):
-        source.df.persist()  # a job scans its input several times, and parsing text is slow
-    try:
+    # A job scans its input several times, and parsing text is slow.
+    with cached(source.df) if source.format in ("csv", "json") else nullcontext():
         yield source
-    finally:
-        source.df.unpersist()
 
 
 def _read(spark: SparkSession, job: Reading, expected: dict[str, str]) -> Input:

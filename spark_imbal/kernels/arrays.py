@@ -77,6 +77,15 @@ def matrix(column: pa.Array | pa.ChunkedArray, width: int, sparse: bool) -> Any:
     return dense
 
 
+def vectors_of_parts(indices: pa.Array, values: pa.Array) -> pa.Array:
+    """What ``matrix`` reads, from each vector's indices, which are null when it is dense, and its values."""
+    indices, values = (
+        whole(part).cast(pa.list_(kind), safe=False) for part, kind in ((indices, pa.int32()), (values, pa.float64()))
+    )
+    parts = [indices.is_null().cast(pa.int8()), indices, values]
+    return pa.StructArray.from_arrays(parts, ["type", "indices", "values"], mask=values.is_null())
+
+
 def lists_of(values: pa.Array, lengths: np.ndarray, kind: pa.DataType, null: np.ndarray | None = None) -> pa.Array:
     offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int64() if pa.types.is_large_list(kind) else pa.int32())
     builder = pa.LargeListArray if pa.types.is_large_list(kind) else pa.ListArray

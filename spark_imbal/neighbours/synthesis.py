@@ -14,6 +14,7 @@ from spark_imbal.core.schema import quoted
 from spark_imbal.engine.draws import allocated_value
 from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.portable import cast_to, portable
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.interpolation import makers
 from spark_imbal.kernels.neighbours.space import Features
@@ -46,8 +47,10 @@ def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
     """
     table, added = search.table, parents.added
     key = table.names[table.schema.id] if table.schema.id else None
+    awkward = {each.name: each.dataType for each in table.frame.schema if portable(each.dataType) != each.dataType}
+    frame = cast_to(parents.frame, {name: portable(kind) for name, kind in awkward.items()})
     fields = [
-        T.StructField(field.name, field.dataType, field.nullable or field.name == key)
+        T.StructField(field.name, portable(field.dataType), field.nullable or field.name == key)
         for field in table.frame.schema.fields[:-1]
     ]
     names = [field.name for field in fields]
@@ -55,7 +58,8 @@ def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
         T.StructField(end, field.dataType) for field in fields if field.name == key for end in ("parent", "neighbor")
     ]
     joins = [NeighbourJoin([cohort], [cohort], int(added[cohort])) for cohort in np.flatnonzero(added).tolist()]
-    return search.run(parents.frame, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))[0]
+    children, _ = search.run(frame, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))
+    return cast_to(children, awkward)
 
 
 def nearest_rival(graph: NeighbourGraph) -> np.ndarray:

@@ -9,10 +9,12 @@ from pyspark.sql import functions as F
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.schema import column, require_free
 from spark_imbal.core.settings import COUNTS, NAME, NAMES, ROWS, Setting, number
+from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.keys import Keyed, keyed
+from spark_imbal.engine.steady import steady
 from spark_imbal.engine.table import Table
 
 SAMPLER = {
@@ -64,7 +66,8 @@ class Sampler(TrainOnly):
         require_free(df, {name: self._get(name) for name in ADDS_ROWS})
         if self._get("originCol") and not schema.id:
             raise ImbalError("originCol holds the ids of each new row's parent and neighbour, so it needs idCol.")
-        return Table(df, schema, invalid=self.getHandleInvalid())
+        require_batch(df, type(self).__name__)
+        return Table(steady(df), schema, invalid=self.getHandleInvalid())
 
     def _unchanged(self, table: Table) -> DataFrame:
         key = self.getIdCol()

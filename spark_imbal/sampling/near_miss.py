@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.errors import warn_of_unused
 from spark_imbal.core.settings import Setting, one_of
 from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed
@@ -51,6 +52,8 @@ class NearMiss(NeighbourSampler):
     }
 
     def _check(self, table: Table, final: np.ndarray) -> None:
+        if self.isSet("m") and self.getVariant() != 3:
+            warn_of_unused("m", "only variant 3 makes a shortlist")
         minority, name = _minority_cohorts(table), table.classes[smallest_class(table)]
         for cohort in np.flatnonzero(final < table.sizes).tolist():
             own = minority.get(table.stratum_of[cohort])

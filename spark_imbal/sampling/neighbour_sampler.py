@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.errors import ImbalError, warn_of_unused
 from spark_imbal.core.settings import FEATURES, FLAG, Setting, one_of, whole
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.shipping import Shipped
@@ -33,6 +33,8 @@ Measure = Callable[[NeighbourGraph], np.ndarray]
 
 class NeighbourSampler(Sampler):
     def _search(self, rows: Keyed) -> Search:
+        if self.isSet("cellSize") and self.getKnn() == "exact":
+            warn_of_unused("cellSize", "an exact search has no cells")
         return Search(rows, self.getStandardization(), self.getKnn(), self.getCellSize())
 
     def _require(self, place: str, size: int, setting: str, itself: bool = True) -> None:

@@ -134,12 +134,7 @@ def _column_texts(columns: list[pa.Array], chosen: np.ndarray) -> pa.Array:
 
 
 def _slot_texts(encoder: Encoder, inputs: list[pa.Array], chosen: np.ndarray) -> pa.Array:
-    indices, values = (
-        arrays.whole(part).cast(pa.list_(kind), safe=False)
-        for part, kind in zip(inputs[1:], (pa.int32(), pa.float64()))
-    )
-    parts = [indices.is_null().cast(pa.int8()), indices, values]
-    vectors = pa.StructArray.from_arrays(parts, ["type", "indices", "values"], mask=values.is_null())
+    vectors = arrays.vectors_of_parts(*inputs[1:])
     numbers = np.take_along_axis(arrays.matrix(vectors, encoder.width, False), chosen, axis=1).ravel()
     texts = _number_texts(numbers).to_numpy(zero_copy_only=False)
     for slot, words in encoder.vocabularies.items():

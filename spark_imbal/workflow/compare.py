@@ -16,13 +16,14 @@ from pyspark.sql import functions as F
 from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.costs import COSTS, Costs
 from spark_imbal.core.errors import ImbalError, TooLarge, hint, listed, log
-from spark_imbal.core.label_columns import class_counts
+from spark_imbal.core.label_columns import class_counts, labelled_rows
 from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, feature_columns
 from spark_imbal.core.settings import BETA, OUTPUTS, one_of
 from spark_imbal.engine.frames import cached
 from spark_imbal.engine.scoring import free_name
+from spark_imbal.engine.steady import steady
 from spark_imbal.evaluation.evaluate import evaluate
 from spark_imbal.evaluation.segments import evaluate_by
 from spark_imbal.kernels.metrics.outcomes import COST_METRICS, METRICS
@@ -51,6 +52,7 @@ def compare(
     timeCol: str | None = None,
     seed: int = 0,
     beta: float = 1.0,
+    handleInvalid: str = "error",
 ) -> Comparison:
     """Cross-validate recipes on the same folds, and say whether any beats the plain model.
 
@@ -89,6 +91,8 @@ def compare(
         The same rows and seed give the same result.
     beta : float, default 1.0
         How many times more recall counts than precision in ``fMeasure``.
+    handleInvalid : str, default "error"
+        "skip" leaves out the rows whose label is null or NaN, as when it is not known yet.
 
     Returns
     -------
@@ -104,7 +108,8 @@ def compare(
     metric = one_of(*METRICS).check("metric", metric or ("cost" if costs else "averagePrecision"))
     if metric in COST_METRICS and costs is None:
         raise ImbalError(f"metric={metric!r} needs costs.")
-    counts, numFolds = class_counts(df, labelCol), FOLDS.check("numFolds", numFolds)
+    df = steady(labelled_rows(df, labelCol, handleInvalid))
+    counts, numFolds = class_counts(df, labelCol, known=[positiveLabel]), FOLDS.check("numFolds", numFolds)
     if min(counts.values()) < numFolds:
         raise ImbalError(
             f"Each of {numFolds} folds needs a row of every class, but the counts are {counts}. Use fewer folds."
@@ -129,6 +134,8 @@ def compare(
             )
         finally:
             folds.clear()  # After an interrupt, a recipe that is still running starts no further fold.
+    if not trials[BASELINE].error and (undefined := int(np.isnan(trials[BASELINE].values).sum())):
+        warnings.warn(f"{metric} is undefined in {undefined} of {numFolds} folds, which are left out.", stacklevel=2)
     return Comparison(trials, metric, task)
 
 
@@ -140,7 +147,11 @@ def _defaults(metric: str, beta: float, two_classes: bool) -> dict[str, Recipe]:
         BASELINE: BOOSTER,
         # Its scores are true probabilities, so it can decide by cost with nothing held out.
         "rare-event": Recipe("rare-event", minimum_risk=metric in COST_METRICS),
-        **({"tuned-threshold": replace(BOOSTER, tune={"metric": goal, "beta": beta})} if two_classes else {}),
+        **(
+            {"tuned-threshold": replace(BOOSTER, tune={"metric": goal, "beta": beta if goal == "fMeasure" else 1.0})}
+            if two_classes
+            else {}
+        ),
         "class-weights": replace(BOOSTER, weighted=True),
         "under-sampling": replace(BOOSTER, sampler="random-under"),
         "smote": replace(BOOSTER, sampler="smote"),
@@ -192,7 +203,10 @@ def _folds(df: DataFrame, task: Task, count: int, is_small: bool) -> Iterator[Fo
             with ExitStack() as unfolded:
                 unfolded.push(caches.pop_all())
                 rows = caches.enter_context(cached(rows))
-                rows.count()
+                if (filled := len(rows.groupBy(column(name)).count().collect())) < count:
+                    raise ImbalError(
+                        f"There are only {filled} groups in {task.groupCol!r} for {count} folds. Use fewer."
+                    )
             folds = [
                 (rows.where(column(name) != fold).drop(name), rows.where(column(name) == fold).drop(name))
                 for fold in range(count)

@@ -44,7 +44,8 @@ def fold_interval(values: np.ndarray, least: float = -np.inf, most: float = np.i
     """The mean and its 95% interval, widened because folds share training rows (Nadeau and Bengio 2003)."""
     from scipy.stats import t
 
-    folds, mean = len(values), float(values.mean())
+    values = values[~np.isnan(values)]
+    folds, mean = len(values), float(values.mean()) if len(values) else np.nan
     if folds < 2:
         return mean, np.nan, np.nan
     reach = t.ppf(0.975, folds - 1) * values.std(ddof=1) * np.sqrt(1 / folds + 1 / (folds - 1))

@@ -13,8 +13,8 @@ from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.profiling import with_profile_of
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.cost_columns import require_amounts
-from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import class_counts
+from spark_imbal.core.errors import ImbalError, warn_of_unused
+from spark_imbal.core.label_columns import class_counts, labelled_rows
 from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.persistence import Saveable
 from spark_imbal.core.train_only import TrainOnly
@@ -99,12 +99,17 @@ def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack, profiles: bo
     ]
     judges = [stage for stage in stages if isinstance(stage, HeldOutEstimator)]
     positives = _given_positives(stages)
+    # Where one stage skips the rows without a label, so do the split and the weights that serve it.
+    skips = any(isinstance(stage, Configured) and stage._get("handleInvalid", "error") != "error" for stage in stages)
+    unlabelled = "skip" if skips else "error"
     held, models, unsampled = None, [], None
     for index, stage in enumerate(stages):
         is_needed = bool(learners) and index < learners[-1]
         # As early as the label exists, which may be after a StringIndexer.
         if judges and held is None and (judges[0].getLabelCol() in train.columns or stage is judges[0]):
-            train, held = _held_out(train, judges)
+            train, held = _held_out(labelled_rows(train, judges[0].getLabelCol(), unlabelled), judges)
+        if isinstance(stage, ClassWeighter):
+            train = labelled_rows(train, stage.getLabelCol(), unlabelled)
         if isinstance(stage, Sampler) and is_needed and stage.getLabelCol() not in positives:
             # After balancing, which class was the rare one can no longer be seen.
             counts = class_counts(train, stage.getLabelCol(), skip_nulls=stage.getHandleInvalid() != "error")
@@ -116,7 +121,10 @@ def _fitted(stages: list[Any], train: DataFrame, caches: ExitStack, profiles: bo
             train = stage.transform(train) if is_needed else train
             train = caches.enter_context(cached(train)) if is_needed and isinstance(stage, Sampler) else train
             continue
-        model = stage if isinstance(stage, ml.Transformer) else stage.fit(held if stage in judges else train)
+        if stage in judges:
+            model = stage._fit_held_out(held)
+        else:
+            model = stage if isinstance(stage, ml.Transformer) else stage.fit(train)
         if profiles and unsampled is not None and isinstance(model, ClassifierModel):
             # New rows are to be compared with real ones, not with a balanced sample.
             model, unsampled = with_profile_of(model, unsampled), None
@@ -158,6 +166,8 @@ def _held_out(df: DataFrame, judges: list[HeldOutEstimator]) -> list[DataFrame]:
         for name, value in judge._given(["groupCol", "timeCol", "seed"]).items()
     }
     if "timeCol" in given:
+        if "groupCol" in given:
+            warn_of_unused("groupCol", "timeCol chooses the held-out rows")
         return time_split(df, [1 - share, share], given["timeCol"])
     label = judges[0].getLabelCol()
     return stratified_split(df, [1 - share, share], label, **given)

@@ -17,7 +17,7 @@ from spark_imbal.core.persistence import Stage
 from spark_imbal.core.settings import OUTPUTS
 from spark_imbal.decisions.calibrator import Calibrator
 from spark_imbal.decisions.minimum_risk import MinimumRisk
-from spark_imbal.decisions.tuner import ThresholdTuner
+from spark_imbal.decisions.tuner import CONSTRAINTS, ThresholdTuner
 from spark_imbal.decisions.weighter import ClassWeighter
 from spark_imbal.sampling.adasyn import ADASYN
 from spark_imbal.sampling.borderline import BorderlineSMOTE
@@ -103,7 +103,10 @@ class Recipe:
         own = (_PLAIN if self.method == "plain" else {}) | ({"weightCol": _WEIGHT} if self.weighted else {})
         stages["method"] = task.stage(_named(self.method, CLASSIFIERS, "method"), **own)
         stages |= {"calibrate": task.stage(Calibrator, method=self.calibrate)} if self.calibrate else {}
-        stages |= {"tune": task.stage(ThresholdTuner, **self.tune)} if self.tune is not None else {}
+        if self.tune is not None:
+            # A task's costs only measure the result, unless the threshold is to be tuned for them.
+            heeds_costs = self.tune.get("metric", None if set(self.tune) & set(CONSTRAINTS) else "cost") == "cost"
+            stages["tune"] = task.stage(ThresholdTuner, **({} if heeds_costs else {"costs": None}) | dict(self.tune))
         if self.minimum_risk:
             if task.costs is None:
                 raise ImbalError("The decision of least risk needs costs.")
@@ -125,7 +128,8 @@ def _apply(stages: dict[str, Stage], name: str, value: Any) -> None:
         kinds = " or ".join(type(stage).__name__ for stage in stages.values())
         raise ImbalError(f"There is no setting {name!r} in {kinds}.{hint(name, known)}")
     for stage in owners if setting in _FOR_EVERY_STAGE else owners[:1]:
-        stage.setParams(**{setting: value})
+        is_kept = setting == "handleInvalid" and value == "keep" and not stage.hasParam("idCol")
+        stage.setParams(**{setting: "skip" if is_kept else value})
 
 
 def train_config(recipe: Recipe, task: Task) -> dict[str, Any] | None:

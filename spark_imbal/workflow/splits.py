@@ -9,11 +9,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_imbal.core.collations import hashable
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import class_counts, class_index, label_value
+from spark_imbal.core.label_columns import class_counts, class_index, label_value, labelled_rows
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, is_plain_type, require_columns, require_free
 from spark_imbal.core.settings import SEED, Rule, is_number, whole
+from spark_imbal.core.streams import require_batch
 from spark_imbal.core.time_columns import require_times, time_value
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import solve
@@ -21,10 +23,11 @@ from spark_imbal.engine.draws import allocated_value
 from spark_imbal.engine.keys import keyed
 from spark_imbal.engine.naming import picked, renamed
 from spark_imbal.engine.scoring import free_name
+from spark_imbal.engine.steady import steady
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.random.boundaries import find_boundaries
-from spark_imbal.kernels.random.quotas import dealt
+from spark_imbal.kernels.random.quotas import dealt, with_no_part_empty
 
 FOLDS = whole(2, 1_000)
 _LOW_BITS, _TIE_BITS = 11, 42
@@ -45,6 +48,7 @@ def stratified_split(
     seed: int = 0,
     groupCol: str | None = None,
     idCol: str | None = None,
+    handleInvalid: str = "error",
 ) -> list[DataFrame]:
     """Disjoint parts in which every class has exactly its share of rows, to the nearest row.
 
@@ -62,6 +66,8 @@ def stratified_split(
         Rows that share this column, such as a customer's, stay together. Shares are then close, but not exact.
     idCol : str, optional
         A column of unique keys. With it, a row's place does not depend on its other features, and less is read.
+    handleInvalid : str, default "error"
+        "skip" leaves out the rows whose label is null or NaN, as when it is not known yet.
 
     Returns
     -------
@@ -78,7 +84,7 @@ def stratified_split(
     weights = _WEIGHTS.check("weights", weights)
     require_columns(df, [labelCol], "labelCol")
     name = free_name(df, "part")
-    parts = _with_parts(df, weights, name, labelCol, seed, groupCol, idCol)
+    parts = _with_parts(labelled_rows(df, labelCol, handleInvalid), weights, name, labelCol, seed, groupCol, idCol)
     return [parts.where(column(name) == index).drop(name) for index in range(len(weights))]
 
 
@@ -90,6 +96,7 @@ def stratified_folds(
     seed: int = 0,
     groupCol: str | None = None,
     idCol: str | None = None,
+    handleInvalid: str = "error",
 ) -> DataFrame:
     """The table with a fold number from 0, which ``CrossValidator`` takes as its ``foldCol``.
 
@@ -111,6 +118,8 @@ def stratified_folds(
         Rows that share this column, such as a customer's, stay together. Shares are then close, but not exact.
     idCol : str, optional
         A column of unique keys. With it, a row's place does not depend on its other features, and less is read.
+    handleInvalid : str, default "error"
+        "skip" leaves out the rows whose label is null or NaN, as when it is not known yet.
 
     Returns
     -------
@@ -126,13 +135,15 @@ def stratified_folds(
     """
     require_columns(df, [labelCol], "labelCol")
     require_free(df, {"foldCol": foldCol})
+    df = labelled_rows(df, labelCol, handleInvalid)
     return _with_parts(df, [1] * FOLDS.check("numFolds", numFolds), foldCol, labelCol, seed, groupCol, idCol)
 
 
 def _with_parts(
     df: DataFrame, weights: list[float], name: str, label: str, seed: int, group: str | None, key: str | None
 ) -> DataFrame:
-    seed = SEED.check("seed", seed)
+    require_batch(df, "A split")
+    seed, df = SEED.check("seed", seed), steady(df)
     if group is None:
         table = Table(df, label)
         return renamed(_dealt_out(table, weights, seed, key, table.classes, "rows"), [*df.columns, name])
@@ -145,7 +156,7 @@ def _with_parts(
     # A group stands for its rarest class, among groups with about as many rows of it.
     by_rarity = sorted(counts, key=lambda each: counts[each])
     tallies = df.groupBy(
-        column(group).alias("name"), class_index(label_value(df, label), by_rarity).alias("rarity")
+        hashable(df, group).alias("name"), class_index(label_value(df, label, known=counts), by_rarity).alias("rarity")
     ).count()
     groups = tallies.groupBy("name").agg(
         F.expr("min(rarity) as rarity"), F.expr("floor(2 * log2(min_by(count, rarity))) as scale")
@@ -155,11 +166,14 @@ def _with_parts(
         labels = [by_rarity[rarity] for rarity in table.classes]
         own = free_name(df, f"{name}_group")
         parts = _dealt_out(table, weights, seed, "name", labels, "groups").select("name", "part").toDF(own, name)
-    return df.join(parts, column(group) == column(own)).drop(own)
+    return df.join(parts, hashable(df, group) == column(own)).drop(own)
 
 
 def _dealt_out(table: Table, weights: list[float], seed: int, key: str | None, labels: list, unit: str) -> DataFrame:
     counts = np.vstack([dealt(table.sizes[table.cohorts_of([index])], weights) for index in range(len(labels))])
+    counts = with_no_part_empty(counts, weights)
+    if not counts.sum(axis=0).all():
+        warnings.warn(f"There are only {table.rows} {unit} for {len(weights)} parts, so some are empty.", stacklevel=4)
     for index, label in enumerate(labels):
         if not counts[table.class_of == index].sum(axis=0).all():
             size = table.sizes[table.class_of == index].sum()
@@ -197,6 +211,7 @@ def time_split(df: DataFrame, weights: Sequence[float], timeCol: str) -> list[Da
     (8, ['2024-01-09', '2024-01-10'])
     """
     weights, time = _WEIGHTS.check("weights", weights), time_value(df, timeCol)
+    df = steady(df)
     times = df.select(time.alias("time"))
     rows, known, first = times.selectExpr("count(1)", "count(time)", "min(time)").collect()[0]
     require_times(timeCol, rows, known)

@@ -131,7 +131,7 @@ def test_a_spark_learner_in_a_cascade_saves_and_follows_a_grid(table, tmp_path):
 
 def test_a_subset_past_the_cap_names_the_way_out(table, monkeypatch):
     monkeypatch.setattr(LIMITS, "member_values", 200)
-    with pytest.raises(si.ImbalError, match="80 rows of 3 values.*Spark ML classifier"):
+    with pytest.raises(si.ImbalError, match="80 rows of 3 values.*Spark ML learner"):
         si.EasyEnsembleClassifier(**SMALL).fit(table)
 
 

@@ -172,7 +172,7 @@ def test_the_cap_follows_sparks_memory_settings():
     [
         ({"learnerParams": {"objective": "binary:logitraw"}}, "'objective', which this classifier does not take"),
         ({"learnerParams": {"max_depth": -4}}, "learnerParams cannot be used"),
-        ({"learnerParams": {"monotone_constraints": {"x9": 1}}}, "'x9', which is not a numeric feature"),
+        ({"learnerParams": {"monotone_constraints": {"x9": 1}}}, "'x9', which is not a feature"),
         ({"groupCol": "id", "timeCol": "id"}, "not both"),
         ({"groupCol": "same"}, "too few distinct values"),
         ({"timeCol": "gappy"}, "null, or not a date or time, in 1 of 30 rows"),
@@ -184,3 +184,10 @@ def test_bad_settings_are_refused_on_the_driver(spark, settings, message):
     df = spark.range(30).selectExpr("id", "id < 5 as label", "id % 3 as three", "1 as same", "nullif(id, 3) as gappy")
     with pytest.raises(si.ImbalError, match=message):
         si.RareEventClassifier(inputCols=["id"], **settings).fit(df)
+
+
+def test_twenty_positives_at_the_end_of_a_range_are_told_from_their_neighbours(spark):
+    """Bins of equal rows would put them all in one, with 290 negatives."""
+    df = spark.range(20_000).selectExpr("id", "id / 7 as amount", "id >= 19980 as label")
+    result = scored(si.RareEventClassifier(inputCols=["amount"]).fit(df), df)
+    assert average_precision_score(result.label, result.score) > 0.95

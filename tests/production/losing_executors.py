@@ -17,7 +17,7 @@ model = si.EasyEnsembleClassifier(**features, numEstimators=2)
 def fatal(df, name, task):
     """The same rows. The task of this number that reads them kills the executor that it runs in."""
 
-    def read(batches):
+    def imbal_read(batches):
         for number in range(task + 1):
             try:
                 (folder / f"{name}-{number}").touch(exist_ok=False)
@@ -28,7 +28,7 @@ def fatal(df, name, task):
             break
         yield from batches
 
-    return df.mapInArrow(read, df.schema)
+    return df.mapInArrow(imbal_read, df.schema)
 
 
 def digest(df):

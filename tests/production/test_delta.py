@@ -1,4 +1,4 @@
-"""Needs delta-spark and a PySpark that it supports, so ``make test-spark35`` runs it."""
+"""Needs delta-spark and a PySpark that it supports, so ``make test-lowest`` runs it."""
 
 import json
 import shutil

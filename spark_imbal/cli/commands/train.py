@@ -18,7 +18,7 @@ from spark_imbal.cli.learning import (
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.settings import Train
 from spark_imbal.core.errors import ImbalError, listed, log
-from spark_imbal.core.label_columns import class_counts
+from spark_imbal.core.label_columns import class_counts, labelled_rows
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column
 from spark_imbal.engine.frames import cached
@@ -26,16 +26,19 @@ from spark_imbal.evaluation.periods import Periods, Span, by_period, spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
-from spark_imbal.workflow.recipes import CLASSIFIERS, Task
+from spark_imbal.workflow.pipeline import Pipeline
+from spark_imbal.workflow.recipes import Task
 from spark_imbal.workflow.splits import time_split
 
 
 def run(spark: SparkSession, job: Train) -> None:
     output = FolderOutput(spark, job, [MODEL, *RESULTS], [job.input])
     with open_input(spark, job) as source:
+        if job.set.get("handleInvalid") in ("skip", "keep"):
+            source.df = labelled_rows(source.df, job.label, "skip")
         task, everything = describe_task(source, job)
         features, pipeline = task.inputCols or [], job.recipe().pipeline(task)
-        if task.costs and not _heeds_costs(job):
+        if task.costs and not _heeds_costs(pipeline):
             log.warning("The costs only measure this model. Add --tune cost or --minimum-risk to let them decide.")
         train, test = _split(source.df, job)
         held_out = class_counts(test, job.label, least=0)
@@ -82,8 +85,8 @@ def _tested(
         return evaluation, by_period(narrow, task.timeCol, span, evaluation, counts, **columns)
 
 
-def _heeds_costs(job: Train) -> bool:
-    return bool(job.minimum_risk or job.class_weights or job.tune or "costs" in CLASSIFIERS[job.method].settings)
+def _heeds_costs(pipeline: Pipeline) -> bool:
+    return any(stage.hasParam("costs") and stage.isSet("costs") for stage in pipeline.getStages())
 
 
 def _split(df: DataFrame, job: Train) -> list[DataFrame]:

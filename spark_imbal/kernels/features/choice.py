@@ -13,6 +13,7 @@ from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.features.derived import DerivedEncoder, Difference
 from spark_imbal.kernels.features.encoding import MAX_CATEGORIES
 from spark_imbal.kernels.features.rates import FOLDS
+from spark_imbal.kernels.features.units import origin_and_scale
 from spark_imbal.kernels.trees.margins import log_loss
 
 _CANDIDATES = 200
@@ -24,12 +25,12 @@ _PAIRS, _LEAST_PAIR_GAIN, _LEAST_PAIR_SHARE_OF_LOSS = 4, 10.0, 0.005
 
 def with_vocabularies_and_scales(encoder: DerivedEncoder, sample: list[pa.Array]) -> DerivedEncoder:
     if encoder.is_vector:
-        return encoder
+        return encoder.in_units_of(sample)
     vocabularies: dict[int, list[str]] = {}
     rated, origins, scales = [], np.zeros(encoder.width), np.ones(encoder.width)
     for index, column in enumerate(sample):
         if index not in encoder.vocabularies:
-            origins[index], scales[index] = _origin_and_scale(arrays.numbers(column))
+            origins[index], scales[index] = origin_and_scale(arrays.numbers(column))
             continue
         counted = pc.value_counts(column.cast(pa.string()).drop_null())
         ranked = sorted(zip((-counted.field(1).to_numpy()).tolist(), counted.field(0).to_pylist()))
@@ -38,18 +39,6 @@ def with_vocabularies_and_scales(encoder: DerivedEncoder, sample: list[pa.Array]
         # A column in which nothing repeats is an id, and its rates could only be of the row itself.
         rated += [index] * (len(ranked) > MAX_CATEGORIES and bool(repeated))
     return replace(encoder, vocabularies=vocabularies, rated_words=rated, origins=origins, scales=scales)
-
-
-def _origin_and_scale(values: np.ndarray) -> tuple[float, float]:
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return 0.0, 1.0
-    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], method="lower")
-    # Only values that huddle far from zero are moved, because a move would blur small ones.
-    origin = middle if abs(middle) / 8 > high / 2 - low / 2 else 0.0
-    sizes = np.abs(values[values != origin] / 2 - origin / 2)
-    exponent = np.frexp(np.quantile(sizes, 0.5, method="lower"))[1] if len(sizes) else 0
-    return float(origin), float(2.0 ** -np.clip(exponent, -1000, 1000))
 
 
 class Residuals:

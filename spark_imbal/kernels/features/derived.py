@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.arrays import Matrix
-from spark_imbal.kernels.features.encoding import Encoder
+from spark_imbal.kernels.features.encoding import LARGEST, Encoder
 from spark_imbal.kernels.features.rates import RateTable
 from spark_imbal.kernels.neighbours.space import slot_codes
 from spark_imbal.kernels.random.hashing import mix
 
 _HOUR, _DAY = 3600, 86_400
-_LARGEST = float(np.finfo(np.float32).max) / 4
 _HASH_BINS = 16
 
 
@@ -37,9 +36,6 @@ class DerivedEncoder(Encoder):
     """
 
     zone: str = "UTC"
-    origins: np.ndarray | None = None
-    scales: np.ndarray | None = None
-    """With ``origins``, they bring each number into the range where single precision tells its values apart."""
     differences: list[Difference] = field(default_factory=list)
     rated_words: list[int] = field(default_factory=list)
     """Features with too many words for a vocabulary."""
@@ -69,7 +65,7 @@ class DerivedEncoder(Encoder):
         differences = [
             rows[:, first] - np.float64(slope) * rows[:, second] for first, second, slope in self.differences
         ]
-        extra = np.clip([*clock, *differences], -_LARGEST, _LARGEST)
+        extra = np.clip([*clock, *differences], -LARGEST, LARGEST)
         return np.hstack([rows, extra.T], dtype=np.float32)
 
     def keys(self, columns: list[pa.Array], rows: Matrix) -> np.ndarray:
@@ -88,12 +84,7 @@ class DerivedEncoder(Encoder):
             if index in self.vocabularies:
                 column = pc.index_in(column.cast(pa.string()), self._words[index]).fill_null(len(self._words[index]))
             rows[:, index] = arrays.numbers(column)
-        rows[np.isinf(rows)] = np.nan
-        if self.origins is not None and self.scales is not None:
-            with np.errstate(over="ignore"):
-                rows -= self.origins
-                rows *= self.scales
-        return np.clip(rows, -_LARGEST, _LARGEST, out=rows).astype(np.float32)
+        return self.singles(rows)
 
     def owners(self) -> Any:
         """A sparse matrix of each column's share in each feature. A column made from two belongs to both."""
@@ -113,7 +104,8 @@ class DerivedEncoder(Encoder):
 
     def observed(self, columns: list[pa.Array], features: np.ndarray, in_training: bool) -> np.ndarray:
         if self.is_vector:
-            return Encoder(self.columns, self.width, True, self.sparse).observed(columns, features, in_training)
+            plain = Encoder(self.columns, self.width, True, self.sparse, origins=self.origins, scales=self.scales)
+            return plain.observed(columns, features, in_training)
         rows = self._plain(columns)
         for index, words in self.vocabularies.items():
             rows[:, index] = np.append(np.arange(len(words)), [np.nan, np.inf])[rows[:, index].astype(np.intp)]

@@ -88,11 +88,15 @@ class RateSums:
         keys, rows, weights = (part[np.argsort(parts[0], kind="stable")] for part in parts)
         return RateSums(keys, rows, weights, self.totals + other.totals)
 
-    def features_of(self, keys: np.ndarray, sees: np.ndarray) -> np.ndarray:
-        """Each class's lift, and then the value's share of all rows, in the folds where ``sees[row]`` is 1."""
+    def features_of(self, keys: np.ndarray, sees: np.ndarray, own: np.ndarray | float = 0.0) -> np.ndarray:
+        """Each class's lift, and then the value's share of all rows, in the folds where ``sees[row]`` is 1.
+
+        ``own`` is a weight for each row and class to leave out of its value's.
+        """
         places = _places(self.keys, keys)
         sees_key = sees * (places < len(self.keys))[:, None]
         seen = np.einsum("rf,rfc->rc", sees_key, self.weights.take(places, axis=0, mode="clip"))
+        seen = np.maximum(seen - own, 0)
         weight, rates = seen.sum(axis=1, keepdims=True), self.totals.sum(axis=0) / self.totals.sum()
         lifts = (seen + _SMOOTHING) / (weight * rates + _SMOOTHING)
         shares = weight / np.maximum(sees @ self.totals.sum(axis=1), 1e-9)[:, None]

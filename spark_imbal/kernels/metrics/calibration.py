@@ -50,10 +50,11 @@ class SigmoidMap:
         return expit(self.slope * (_log_odds(scores, self.span) if self.logit else scores) + self.shift)
 
 
-def fit_map(levels: Levels, method: str, are_probabilities: bool) -> IsotonicMap | SigmoidMap:
-    positives, negatives = levels.positives[1:], levels.negatives[1:]
+def fit_map(levels: Levels, method: str, are_probabilities: bool, unit: float = 1.0) -> IsotonicMap | SigmoidMap:
+    """``unit`` is the weight that counts as one row."""
+    positives, negatives = levels.positives[1:] / unit, levels.negatives[1:] / unit
     weights = positives + negatives
-    scores = levels.score_sums[1:] / weights
+    scores = levels.score_sums[1:] / unit / weights
     if method == "isotonic":
         from sklearn.isotonic import IsotonicRegression
 

@@ -75,8 +75,10 @@ class Outcomes:
         present = self.actual > 0 if positive is None else np.ones(self.actual.shape, dtype=bool)
         with np.errstate(divide="ignore"):
             geometric = np.exp(mean_where(np.log(each["recall"]), present))
-        spreads = [(side * (total[..., None] - side)).sum(axis=-1) for side in (self.actual, self.said)]
-        agreement = right * total - (self.actual * self.said).sum(axis=-1)
+        unit = 2.0 ** -np.frexp(total[..., None])[1]  # The fourth power of a weight can pass a double's range.
+        actual, said, whole = self.actual * unit, self.said * unit, total[..., None] * unit
+        spreads = [(side * (whole - side)).sum(axis=-1) for side in (actual, said)]
+        agreement = (self.hits * unit * whole - actual * said).sum(axis=-1)
         defined = ((self.actual > 0).sum(axis=-1) > 1) & ((self.said > 0).sum(axis=-1) > 1)
         return {
             "accuracy": ratio(right, total),

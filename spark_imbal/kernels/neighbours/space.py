@@ -73,7 +73,8 @@ class Space:
         numbers, codes = features.read(sample)
         binary = np.isin(np.delete(np.arange(features.width), features.nominal_slots), features.binary_slots)
         binary = binary if features.sparse else np.zeros(numbers.shape[1], dtype=bool)
-        deviations = _deviations(numbers, weights) if standardise else np.ones(numbers.shape[1])
+        deviations = _deviations(numbers, weights)
+        deviations = deviations if standardise else np.full(len(deviations), _common_unit(deviations))
         varies = deviations > 0
         # A sparse column that the sample missed is as rare as the others, not constant.
         fallback = np.median(deviations[varies]) if features.sparse and varies.any() else 1.0
@@ -110,19 +111,33 @@ def _filled(values: np.ndarray, gaps: np.ndarray, fills: dict[int, np.ndarray], 
 
 
 def _deviations(numbers: Any, weights: np.ndarray) -> np.ndarray:
+    """Each column is first brought near 1, exactly, because its squares could pass the range of a double."""
     if not isinstance(numbers, np.ndarray):
-        finite = numbers.copy()
+        finite, largest = numbers.copy(), np.zeros(numbers.shape[1])
         finite.data[~np.isfinite(finite.data)] = 0
-        share = weights / weights.sum()
-        return np.sqrt(np.maximum(finite.power(2).T @ share - (finite.T @ share) ** 2, 0))
+        np.maximum.at(largest, finite.indices, np.abs(finite.data))
+        units, share = _unit(largest), weights / weights.sum()
+        finite.data /= units[finite.indices]
+        return units * np.sqrt(np.maximum(finite.power(2).T @ share - (finite.T @ share) ** 2, 0))
     deviations = np.zeros(numbers.shape[1])
     for index, column in enumerate(np.ascontiguousarray(numbers.T)):
         known = np.isfinite(column)
-        values = np.clip(column[known], -_FAR, _FAR)
+        unit = _unit(np.abs(column[known]).max(initial=0))
+        values = column[known] / unit
         if len(values) and np.ptp(values):
             centred = values - np.average(values, weights=weights[known])
-            deviations[index] = np.sqrt(np.average(centred**2, weights=weights[known]))
+            deviations[index] = unit * np.sqrt(np.average(centred**2, weights=weights[known]))
     return deviations
+
+
+def _unit(sizes: np.ndarray) -> np.ndarray:
+    return 2.0 ** np.clip(np.frexp(sizes)[1], -1000, 1000)
+
+
+def _common_unit(deviations: np.ndarray) -> float:
+    """For unscaled distances: 1, unless their squares would pass the range of a double."""
+    widest = deviations.max(initial=0)
+    return 1.0 if not widest or _FAR**-0.5 < widest < _FAR**0.5 else widest
 
 
 def medians(numbers: np.ndarray) -> np.ndarray:

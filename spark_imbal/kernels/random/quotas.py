@@ -40,6 +40,17 @@ def dealt(sizes: Sequence[int] | np.ndarray, weights: Sequence[float]) -> np.nda
     return counts
 
 
+def with_no_part_empty(counts: np.ndarray, weights: Sequence[float]) -> np.ndarray:
+    """``counts`` is cohorts by parts. An empty part gets one from wherever that is furthest over its share."""
+    counts, exact = counts.copy(), np.outer(counts.sum(axis=1), weights) / sum(weights)
+    for empty in np.flatnonzero(counts.sum(axis=0) == 0):
+        can_give = (counts > 0) & (counts.sum(axis=0) > 1)
+        if can_give.any():
+            cohort, part = np.unravel_index(np.where(can_give, counts - exact, -np.inf).argmax(), counts.shape)
+            counts[cohort, [part, empty]] += [-1, 1]
+    return counts
+
+
 def capped_shares(total: int, weights: Sequence[float], caps: Sequence[int]) -> list[int]:
     """``shares`` in which no part passes its cap: what does not fit goes to the others."""
     given, room = np.zeros(len(caps), dtype=np.int64), np.asarray(caps)

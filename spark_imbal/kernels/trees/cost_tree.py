@@ -18,7 +18,13 @@ def regret(block: Block) -> np.ndarray:
 
 
 def fit_cost_tree(
-    blocks: Blocks, grower: Grower, rows: int, weighs_splits: bool, decides_by_cost: bool, prunes: bool
+    blocks: Blocks,
+    grower: Grower,
+    rows: int,
+    weighs_splits: bool,
+    decides_by_cost: bool,
+    prunes: bool,
+    weight_of_a_row: float = 1.0,
 ) -> TreeMember:
     """Blocks hold ``bins``, ``label``, ``weight`` and the ``costs`` of predicting each class."""
     cost_unit = fixed_point(largest(blocks, lambda block: block["weight"][:, None] * block["costs"]), rows)
@@ -34,13 +40,14 @@ def fit_cost_tree(
 
     nodes = grower.grow(blocks, for_splits)
     measure = partial(_leaf_sums, Router.of(nodes), len(nodes), grower.classes)
-    weights, costs, by_class, counts = blocks.total(lambda block: measure(scaled(block)))
+    weights, costs, by_class = blocks.total(lambda block: measure(scaled(block)))
     for index in reversed(range(len(nodes))):
-        for sums in (weights, costs, counts) if nodes[index].feature != LEAF else ():
+        for sums in (weights, costs) if nodes[index].feature != LEAF else ():
             sums[index] = sums[list(nodes[index].children)].sum(axis=0)
     decisions = costs.argmin(axis=1) if decides_by_cost else weights.argmax(axis=1)
     if prunes:
-        one_of_each = (by_class / np.maximum(counts[0], 1)[:, None]).sum(axis=0)
+        counts = weights / (unit * weight_of_a_row)
+        one_of_each = (by_class / np.maximum(counts[0], 1e-9)[:, None]).sum(axis=0)
         _prune(nodes, costs, counts.sum(axis=1), one_of_each, decisions)
     return TreeMember(as_tree(nodes, weights, decisions), importances=grower.importances(nodes))
 
@@ -49,20 +56,16 @@ class _LeafSums(NamedTuple):
     weights: np.ndarray
     costs: np.ndarray
     costs_by_class: np.ndarray
-    counts: np.ndarray
 
 
 def _leaf_sums(route: Router, nodes: int, classes: int, block: Block) -> _LeafSums:
     leaf, label = route(block["bins"]), block["label"]
-    weights, counts = (
-        np.bincount(leaf * classes + label, each, nodes * classes).reshape(nodes, classes)
-        for each in (block["weight"], None)
-    )
+    weights = np.bincount(leaf * classes + label, block["weight"], nodes * classes).reshape(nodes, classes)
     costs, by_class = (
         np.column_stack([np.bincount(index, column, size) for column in block["costs"].T])
         for index, size in ((leaf, nodes), (label, classes))
     )
-    return _LeafSums(weights, costs, by_class, counts)
+    return _LeafSums(weights, costs, by_class)
 
 
 def _prune(

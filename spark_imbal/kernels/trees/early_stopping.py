@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, join, take
 from spark_imbal.kernels.trees.learners import split_gains
 from spark_imbal.kernels.trees.margins import Problem, loaded, log_loss, margins_of
@@ -55,20 +56,23 @@ class Boosting:
     """Whether all members hold out the same rows, which the model must then still learn from."""
     returned_rows: int
 
-    def run(self, subset: Block, is_held: np.ndarray, number: int) -> Run:
-        """``subset`` is in a random order."""
+    def run(self, subset: Block, is_held: np.ndarray, held_rows: Matrix, number: int) -> Run:
+        """``subset`` is in a random order. ``held_rows`` are the features by which its held-out rows judge."""
         import xgboost
 
         settings = self.problem.settings(number) | self.settings
         rounds, patience = settings.pop("n_estimators"), settings.pop("early_stopping_rounds")
 
         def on_all_rows(rounds: int) -> bytes:
-            return bytes(xgboost.train(settings, self.problem.data(subset), rounds).save_raw("ubj"))
+            return bytes(
+                xgboost.train(settings, self.problem.binned(subset, settings["max_bin"]), rounds).save_raw("ubj")
+            )
 
         if is_held.all() or not is_held.any():
             return Run(on_all_rows(min(rounds, _UNCHECKED_ROUNDS)), [], take(subset, np.arange(0)), None)
-        held = take(subset, np.flatnonzero(is_held))
-        training, validation = self.problem.data(take(subset, np.flatnonzero(~is_held))), self.problem.data(held)
+        held = take(subset, np.flatnonzero(is_held)) | {"x": held_rows}
+        training = self.problem.binned(take(subset, np.flatnonzero(~is_held)), settings["max_bin"])
+        validation = self.problem.data(held)
         booster, losses = xgboost.Booster(settings, [training, validation]), []
         for done in range(rounds):
             booster.update(training, done)

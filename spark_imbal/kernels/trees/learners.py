@@ -41,6 +41,17 @@ XGBOOST_ALIASES = {
 }
 
 
+_BYTES_A_NODE = 29
+
+
+def _enlarging_scales(rows: Matrix) -> np.ndarray:
+    """Powers of two for columns of small numbers, because scikit-learn does not split values within 1e-7."""
+    if not isinstance(rows, np.ndarray):
+        return np.ones(rows.shape[1], dtype=np.float32)
+    exponents = np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0))[1]
+    return np.exp2(np.where(exponents < -3, np.minimum(-exponents, 120), 0)).astype(np.float32)
+
+
 def split_gains(booster: Any) -> np.ndarray:
     """The total gain of an XGBoost model's splits on each feature."""
     gains = np.zeros(booster.num_features())
@@ -58,12 +69,25 @@ class Learner:
     classes: int
     categories: list[int]
     weighted: bool
+    most_bytes: int = 2**62
+    """Of one tree, unless the settings say how many leaves it may have."""
+
+    @property
+    def most_leaves(self) -> int:
+        return max(self.most_bytes // (2 * (_BYTES_A_NODE + 4 * self.classes)), 2)
+
+    def is_full(self, tree: Tree) -> bool:
+        return not self.settings.get("max_leaf_nodes") and len(tree.feature) >= 2 * self.most_leaves - 1
 
     def fit(self, subset: Block, seed: int) -> Member:
+        from scipy.sparse import csr_matrix
+
         # In key order, so that the member is the same however the rows arrived.
         subset = take(subset, np.argsort(subset["key"], kind="stable"))
         fit = getattr(self, f"_{self.kind}") if isinstance(self.kind, str) else self._sklearn
         member: Member = fit(subset["x"], subset["label"], subset["weight"], seed % 2**31)
+        # Of a million hashed features a member uses few, and all their zeros would swamp the driver.
+        member.importances = csr_matrix(member.importances)
         return member
 
     def _gbt(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:
@@ -88,8 +112,13 @@ class Learner:
         from sklearn.tree import DecisionTreeClassifier
 
         fitted = DecisionTreeClassifier(**{"random_state": seed, **(settings or self.settings)})
+        scales = _enlarging_scales(rows)
+        rows = rows * scales if scales.max() > 1 else rows
         fitted.fit(rows, labels, sample_weight=weights)
+        if fitted.get_n_leaves() > self.most_leaves and not fitted.max_leaf_nodes:
+            fitted.set_params(max_leaf_nodes=self.most_leaves).fit(rows, labels, sample_weight=weights)
         tree = Tree.from_sklearn(fitted, self.classes)
+        tree.threshold /= scales[np.maximum(tree.feature, 0)]
         return TreeMember(tree, importances=fitted.feature_importances_)
 
     def _adaboost(self, rows: Matrix, labels: np.ndarray, weights: np.ndarray, seed: int) -> Member:

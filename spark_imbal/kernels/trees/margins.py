@@ -1,5 +1,6 @@
 """XGBoost in margins: a column for each class, whose softmax is the probabilities."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ from scipy.special import log_softmax
 
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block
+
+_INTERCEPTS = re.compile(rb"base_scoreSL.{8}\[([^\]]+)\]", re.DOTALL)
 
 
 def log_loss(margins: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
@@ -20,7 +23,17 @@ def log_loss(margins: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> fl
 def loaded(model: bytes) -> Any:
     import xgboost
 
-    return xgboost.Booster({"nthread": 1}, model_file=bytearray(model))
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(model))
+    # From 3.1 the intercept is saved as a list, which older versions silently read as 0.5.
+    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 1) and (saved := _INTERCEPTS.search(model)):
+        intercepts = set(map(float, saved[1].split(b",")))
+        if len(intercepts) > 1:
+            raise ValueError(
+                f"This model has an intercept for each class, which XGBoost {xgboost.__version__} cannot read. Install"
+                " XGBoost 3.1 or later, on the executors too."
+            )
+        booster.set_param({"base_score": intercepts.pop()})
+    return booster
 
 
 def margins_of(booster: Any, rows: Matrix) -> np.ndarray:
@@ -54,15 +67,26 @@ class Problem:
         """From ``x``, ``label``, ``weight``, and the margins to start from in ``offset``."""
         import xgboost
 
+        return xgboost.DMatrix(**self._arguments(block))
+
+    def binned(self, block: Block, bins: int) -> Any:
+        """The same, for training. Each class gets as many bins, or a few rare rows would share one with many others."""
+        import xgboost
+
+        arguments, labels = self._arguments(block) | {"max_bin": bins}, block["label"]
+        balanced = len(labels) / np.bincount(labels)[labels]
+        edges = xgboost.QuantileDMatrix(**arguments | {"weight": balanced})
+        return xgboost.QuantileDMatrix(**arguments, ref=edges)
+
+    def _arguments(self, block: Block) -> dict[str, Any]:
         rows, offsets, categories = block["x"], block["offset"], set(self.categories)
-        return xgboost.DMatrix(
-            rows,
-            block["label"],
-            weight=block["weight"],
-            base_margin=offsets[:, 1] - offsets[:, 0] if self.classes == 2 else offsets,
-            feature_types=["c" if index in categories else "q" for index in range(rows.shape[1])]
-            if categories
-            else None,
-            enable_categorical=True,
-            nthread=1,
-        )
+        kinds = ["c" if index in categories else "q" for index in range(rows.shape[1])] if categories else None
+        return {
+            "data": rows,
+            "label": block["label"],
+            "weight": block["weight"],
+            "base_margin": offsets[:, 1] - offsets[:, 0] if self.classes == 2 else offsets,
+            "feature_types": kinds,
+            "enable_categorical": True,
+            "nthread": 1,
+        }

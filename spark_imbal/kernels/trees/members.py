@@ -1,6 +1,6 @@
 """The members of a fitted classifier, and the class probabilities that each gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -25,8 +25,8 @@ class Member:
     kind: ClassVar[str]
     """The name under which it is saved."""
 
-    importances: np.ndarray | None = None
-    """The gain of its splits on each column of the matrix, until the model has summed them."""
+    importances: Matrix | None = None
+    """The gain of its splits on each column of the matrix, until the model has summed them. It may be sparse."""
 
     def scorer(self, classes: int) -> Scorer:
         """Loads what scoring needs, so call it once in each process."""
@@ -163,3 +163,9 @@ class SparkMember(Member):
 
     kind = "spark"
     model: Any
+
+
+def summed_importances(members: Sequence[Member]) -> np.ndarray:
+    """Each member counts the same."""
+    gains: list[Any] = [member.importances for member in members]
+    return np.asarray(sum(normalised(each if isinstance(each, np.ndarray) else each.toarray()[0]) for each in gains))

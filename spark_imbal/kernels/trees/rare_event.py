@@ -48,6 +48,8 @@ class Features:
     encoder: DerivedEncoder
     folds: Folds
     sums: list[RateSums] = field(default_factory=list)
+    rate_classes: np.ndarray | None = None
+    """Each class's number in the sums, if rows are independent of each other, and not in groups or periods."""
 
     def block(self, columns: list[pa.Array], fold_by: np.ndarray) -> Block:
         rows = self.encoder.unrated(columns)
@@ -57,6 +59,19 @@ class Features:
         sees = self.folds.sees * (np.arange(FOLDS) != hidden_fold)
         rates = [sums.features_of(keys, sees[block["fold"]]) for sums, keys in zip(self.sums, block["rate_keys"].T)]
         return with_rates(block["x"], rates)
+
+    def as_if_new(self, block: Block) -> Matrix:
+        """For judging a model, and never for training it: rates from all rows but the row itself, where that is safe.
+
+        Rates from fewer folds are noisier than those that new rows get, and would calibrate the scores too high.
+        """
+        if self.rate_classes is None:
+            return self.matrix(block)
+        own = np.eye(self.rate_classes.max() + 1)[self.rate_classes[block["label"]]] * block["weight"][:, None]
+        sees = np.ones((len(own), FOLDS))
+        return with_rates(
+            block["x"], [sums.features_of(keys, sees, own) for sums, keys in zip(self.sums, block["rate_keys"].T)]
+        )
 
 
 @dataclass(frozen=True)
@@ -80,5 +95,7 @@ class Draw:
     def boosted(self, subset: Block, member: int, boosting: Boosting) -> Run:
         """No rate comes from the member's held-out fold, which could otherwise not judge it."""
         subset, held = take(subset, np.argsort(subset["key"])), self.features.folds.held_out_by(member)
+        is_held = subset["fold"] == held
+        judged = self.features.as_if_new(take(subset, np.flatnonzero(is_held)))
         subset["x"] = self.features.matrix(subset, held)
-        return boosting.run(subset, subset["fold"] == held, member)
+        return boosting.run(subset, is_held, judged, member)
