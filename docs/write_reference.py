@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import spark_imbal as si
+from spark_imbal.mlflow import log_model
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """This page lists every public name. `help()` shows the same text with an example that runs. Each
@@ -31,17 +32,26 @@ def table(settings):
     return "\n".join(["| Param | Default | Meaning | Takes |", "|---|---|---|---|", *rows])
 
 
+def call(name, function):
+    given = inspect.signature(function).parameters.values()
+    return (
+        f"`{name}{inspect.Signature([each.replace(annotation=each.empty) for each in given if each.name != 'self'])}`"
+    )
+
+
 def page():
     things = {name: getattr(si, name) for name in sorted(si.__all__, key=str.lower)}
+    things["mlflow.log_model"] = log_model
     uses = [pair for thing in things.values() for pair in getattr(thing, "settings", {}).items()]
     shared = {name: setting for name, setting in uses if uses.count((name, setting)) > 5}
     parts = ["# Reference", INTRODUCTION, "## Shared Params", table(shared)]
     for name, thing in things.items():
         parts.append(f"## {name}")
         if inspect.isfunction(thing):
-            arguments = [each.replace(annotation=each.empty) for each in inspect.signature(thing).parameters.values()]
-            parts.append(f"`{name}{inspect.Signature(arguments)}`")
+            parts.append(call(name, thing))
         parts.append(described(thing))
+        for method in ("load", "of", "predict", "explain") if thing is si.Predictor else ():
+            parts += [f"### {call(method, getattr(thing, method))}", described(getattr(thing, method))]
         settings = getattr(thing, "settings", {})
         if own := {key: setting for key, setting in settings.items() if shared.get(key) != setting}:
             parts.append(table(own))
