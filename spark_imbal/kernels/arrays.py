@@ -66,7 +66,7 @@ def matrix(column: pa.Array | pa.ChunkedArray, width: int, sparse: bool) -> Any:
         return values.reshape(len(column), width)
     rows, slots = spread(lengths)
     if listed.any():
-        slots[listed[rows]] = pc.struct_field(column, "indices").filter(listed).flatten().to_numpy()
+        slots[listed[rows]] = pc.struct_field(column, "indices").filter(pa.array(listed)).flatten().to_numpy()
     if sparse:
         from scipy.sparse import csr_matrix
 
