@@ -43,16 +43,22 @@ def spark_session(job: Job) -> Iterator[SparkSession]:
         yield running
         return
     spark = _start(job)
+    interrupted = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):  # a scheduler's stop cleans up as Ctrl-C does
-        signal.signal(stop, partial(_interrupt, spark))
+        signal.signal(stop, partial(_interrupt, spark, interrupted))
     try:
         yield spark
+    except Exception:
+        if interrupted.is_set():  # Py4J can put an error of its own in the interrupt's place
+            raise KeyboardInterrupt from None
+        raise
     finally:
         spark.stop()
 
 
-def _interrupt(spark: SparkSession, *_: object) -> NoReturn:
+def _interrupt(spark: SparkSession, interrupted: threading.Event, *_: object) -> NoReturn:
     """PySpark's own handler calls the JVM over the connection that the interrupted call is still reading."""
+    interrupted.set()
     canceller = threading.Thread(target=spark.sparkContext.cancelAllJobs, daemon=True)
     canceller.start()
     canceller.join(_CANCEL_SECONDS)
