@@ -78,7 +78,12 @@ class _Pyfunc:
     predictor: Predictor
 
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        return self.predictor.predict(model_input)
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self.predictor.predict(model_input)
+        except ImbalError as error:  # MLflow's server passes on the message of no other error
+            raise MlflowException.invalid_parameter_value(str(error)) from error
 
     def get_raw_model(self) -> Predictor:
         return self.predictor
