@@ -88,10 +88,10 @@ class RareEventClassifier(Classifier):
 
     Examples
     --------
-    >>> df = spark.range(2000).selectExpr("id % 100 as amount", "string(id % 7) as shop", "id % 100 < 3 as fraud")
+    >>> df = spark.range(2000).selectExpr("id % 50 as amount", "string(id % 7) as shop", "id % 50 < 2 as fraud")
     >>> model = si.RareEventClassifier(labelCol="fraud", inputCols=["amount", "shop"]).fit(df)
     >>> model.transform(df).selectExpr("round(avg(score), 2)", "count_if(prediction)").first()[:]
-    (0.03, 60)
+    (0.04, 80)
     """
 
     settings = {

@@ -54,7 +54,8 @@ def test_one_member_on_all_rows_is_the_learner_itself(spark, learner, oracle):
     if learner["learner"] is LogisticRegression:  # It can be made only once Spark has started.
         learner = {"learner": LogisticRegression()}
     model = si.EasyEnsembleClassifier(inputCols=names(), numEstimators=1, ratio=0, weightCol="w", **learner).fit(df)
-    expected = oracle.fit(table[names()], table.label, sample_weight=table.w).predict_proba(table[names()])[:, 1]
+    weights = table.w / table.w.mean()
+    expected = oracle.fit(table[names()], table.label, sample_weight=weights).predict_proba(table[names()])[:, 1]
     scored = model.transform(df)
     assert values(scored.orderBy("id"), "score") == pytest.approx(expected, abs=2e-3)
     assert scored.columns == [*df.columns, "rawPrediction", "probability", "prediction", "score"]

@@ -81,8 +81,9 @@ def test_each_segment_equals_scikit_learn_on_its_rows(spark, monkeypatch, classe
     found = si.evaluate_by(df, "the.month", weightCol="w", costs=COSTS if classes == 2 else None).collect()
     assert {row[0] for row in found} == {None, 1, 2}
     for row in found:
-        expected = oracle(table[table.month == (row[0] or 0)], weighted=True)
-        assert row.asDict() == pytest.approx({"the.month": row[0], "rows": 300, **expected}, abs=1e-9)
+        segment = table[table.month == (row[0] or 0)]
+        expected = oracle(segment, weighted=True) | {"rows": (segment.w > 0).sum()}
+        assert row.asDict() == pytest.approx({"the.month": row[0], **expected}, abs=1e-9)
 
 
 def test_a_segment_with_one_class_gets_nan(spark):
@@ -197,7 +198,7 @@ def test_unusable_output_is_refused(spark, columns, message):
 )
 def test_a_segment_gets_what_evaluate_gives_on_its_rows(spark, classes, settings):
     df = spark.createDataFrame(scored_table(classes))
-    (row,) = si.evaluate_by(df, [F.col("month") > 0], **settings).where("rows = 600").collect()
+    (row,) = si.evaluate_by(df, [F.col("month") > 0], **settings).where("`(month > 0)`").collect()
     result = si.evaluate(df.where("month > 0"), **settings)
-    assert row.asDict() == pytest.approx({"(month > 0)": True, "rows": 600, **result.metrics}, abs=1e-9)
+    assert row.asDict() == pytest.approx({"(month > 0)": True, "rows": result.rows, **result.metrics}, abs=1e-9)
     assert (result.budget is None) == ("alerts" not in settings)

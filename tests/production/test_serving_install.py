@@ -44,4 +44,4 @@ def test_a_service_scores_with_neither_pyspark_nor_java(run, wheel, tmp_path):
 def test_a_plain_install_still_brings_pyspark(wheel):
     with zipfile.ZipFile(wheel) as archive:
         (name,) = [name for name in archive.namelist() if name.endswith("/METADATA")]
-        assert "Requires-Dist: pyspark>=3.5" in archive.read(name).decode().splitlines()
+        assert "Requires-Dist: pyspark[sql]>=3.5" in archive.read(name).decode().splitlines()
