@@ -67,7 +67,7 @@ def test_shares_are_found_on_the_executors(spark, watch, sampler):
         oracle = over_sampling.BorderlineSMOTE(random_state=0)
         oracle.fit_resample(table[names()], table.label)
         weights = table.id.isin(oracle.in_danger_indices[1]).to_numpy()
-    with LIMITS.changed(fan_in=1 if sampler is si.ADASYN else 16):
+    with LIMITS.changed(**{"state_bytes_on_driver": 1} if sampler is si.ADASYN else {}):  # summed in two steps
         made = origins(sampler(**TRACED, knn="exact"), spark.createDataFrame(table))
     children = np.bincount([parent for parent, _ in made], minlength=len(table))
     assert [type(blocks) for blocks, *_ in shared] == [SparkBlocks] and np.count_nonzero(children) > LIMITS.driver_rows

@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
+
 IS_TINY = os.environ.get("TEST_TINY_LIMITS") == "1"
+at_real_limits = pytest.mark.skipif(IS_TINY, reason="it checks the path, or the approximation, that real limits give")
 TINY_LIMITS = {
     # A task costs more here than its rows do, so they share two partitions.
     "partitions": 2,

@@ -7,6 +7,7 @@ from imblearn.metrics import geometric_mean_score, specificity_score
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 from sklearn import metrics as sk
+from tiny import at_real_limits
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
@@ -92,6 +93,7 @@ def test_a_segment_with_one_class_gets_nan(spark):
     assert found["a"] == 1 and math.isnan(found["b"])
 
 
+@at_real_limits
 def test_curves_and_tables(spark):
     table = scored_table(2)
     result = si.evaluate(spark.createDataFrame(table), costs=COSTS)
@@ -118,6 +120,7 @@ def test_step_wise_average_precision(spark):
     assert (found["averagePrecision"], found["areaUnderROC"]) == (0.5, 0.25) and "recall" not in found
 
 
+@at_real_limits
 def test_a_perfect_ranking_of_two_in_five_thousand(spark):
     result = si.evaluate(spark.range(5000).selectExpr("id as score", "id >= 4998 as label"))
     assert result.metrics == {"averagePrecision": 1, "areaUnderROC": 1}

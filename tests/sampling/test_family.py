@@ -6,6 +6,7 @@ import pytest
 from imblearn import over_sampling, under_sampling
 from sklearn.neighbors import NearestNeighbors
 from tables import blobs, counts, names, public_set, values
+from tiny import at_real_limits
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
@@ -71,6 +72,7 @@ def test_danger_set_equals_imbalanced_learns(wdbc):
     assert found.total() == 357 - 212 and max(found.values()) - min(found.values()) <= 1
 
 
+@at_real_limits
 def test_few_queries_meet_the_table_where_it_lies_and_find_the_same_danger_set(spark, monkeypatch):
     table, oracle = blobs((900, 60, 90)), over_sampling.BorderlineSMOTE(random_state=0)
     oracle.fit_resample(table[names()], table.label)
@@ -81,6 +83,7 @@ def test_few_queries_meet_the_table_where_it_lies_and_find_the_same_danger_set(s
     assert len(shuffles) == 1  # The minority's, to make the new rows.
 
 
+@at_real_limits
 def test_few_queries_visit_enough_cells_whatever_the_partitions(spark):
     table, oracle = blobs((3000, 300), features=5), over_sampling.BorderlineSMOTE(random_state=0)
     oracle.fit_resample(table[names(5)], table.label)
@@ -164,6 +167,7 @@ def test_combinations_clean_every_class_of_smotes_output(spark, sampler, oracle)
 
 
 @pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[1], SELECTORS[3]])
+@at_real_limits
 def test_an_approximate_search_removes_nearly_the_same_rows(spark, sampler, settings, oracle):
     table = blobs((3000, 1000))
     approximate = sampler(inputCols=names(), **EXACT | {"knn": "approximate"}, cellSize=300, **settings)
