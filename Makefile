@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLD_BIN := .venv-lowest/bin
+LAKE_BIN := .venv-lakes/bin
 WITH_JAVA := bash scripts/with-java.sh
 # One Spark session keeps little more than one core busy, so two share the test files.
 PYTEST := $(WITH_JAVA) $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -9,7 +10,7 @@ CONTRACT := tests/test_contract.py tests/cases/test_transport.py
 ORACLES := tests/sampling/test_family.py tests/evaluation/test_evaluate.py tests/workflow/test_splits.py
 ALERTS := tests/test_serving_contract.py tests/evaluation/test_audit.py tests/evaluation/test_budgets.py
 
-.PHONY: demo test test-all test-slow test-tiny test-connect test-lowest lint generated bench
+.PHONY: demo test test-all test-slow test-tiny test-connect test-lowest test-lakes lint generated bench
 
 demo: .venv/.has-demo
 	$(WITH_JAVA) $(BIN)/spark-imbal demo --overwrite
@@ -31,12 +32,17 @@ test-tiny: .venv/.has-dev
 
 test-connect: .venv/.has-dev
 	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS) tests/cases/test_labels.py \
-		tests/cases/test_changing_tables.py
+		tests/cases/test_changing_tables.py tests/production/test_serverless.py
 
 # The lowest version of everything that pyproject.toml declares. Delta is tested here, as it trails the newest PySpark.
 test-lowest: .venv-lowest/.ready
 	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT) tests/test_properties.py tests/kernels/test_versions.py tests/cli/test_alerts.py
 	$(WITH_JAVA) $(OLD_BIN)/pytest tests/production/test_delta.py
+
+# S3, Iceberg, Delta, Hive and YARN, each started on 127.0.0.1. Their JARs, about 1 GB, come from Maven Central.
+test-lakes: .venv-lakes/.ready .venv-lowest/.ready
+	$(WITH_JAVA) $(LAKE_BIN)/pytest tests/lakes
+	$(WITH_JAVA) $(OLD_BIN)/pytest tests/lakes/test_catalogs.py
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
@@ -60,4 +66,10 @@ bench: .venv/.has-bench
 .venv-lowest/.ready: pyproject.toml
 	bash scripts/make-env.sh .venv-lowest python3.10 --resolution lowest-direct --editable ".[delta]" \
 		"pytest>=8" "pytest-timeout>=2.3" "hypothesis>=6.100"
+	@touch $@
+
+# Iceberg and Delta trail the newest PySpark.
+.venv-lakes/.ready: pyproject.toml
+	bash scripts/make-env.sh .venv-lakes $(PYTHON) --editable ".[delta]" "pyspark==4.1.*" "moto[server]" psutil \
+		pytest pytest-timeout hypothesis
 	@touch $@

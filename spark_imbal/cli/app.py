@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any, get_origin
 
 import typer
@@ -14,14 +13,14 @@ import spark_imbal
 from spark_imbal.cli import terminal
 from spark_imbal.cli.advice import for_job
 from spark_imbal.cli.failures import explain
-from spark_imbal.cli.session import spark_session
+from spark_imbal.cli.session import read_configuration, spark_session
 from spark_imbal.cli.settings import JOBS, Budgeted, flag, load
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.io.options import Job
 
 _FIRST = ["input", "output", "label", "model", "method"]
 _PANELS = {
-    "Files": ["format", "option", "where", "encoding", "decimal", "type", "partition_by"],
+    "Files": ["format", "option", "where", "encoding", "decimal", "type", "schema", "partition_by"],
     "Spark": ["master", "conf", "verbose"],
 }
 _HOLDS_JSON = {"set", "extra_recipes"}
@@ -49,10 +48,11 @@ def build_app() -> typer.Typer:
 
 
 def _command(name: str, job_type: type[Job]) -> Callable[..., None]:
-    def command(config: Path | None, **flags: Any) -> None:
+    def command(config: str | None, **flags: Any) -> None:
         job = None
         try:
-            job = load(job_type, config, {key: _value(job_type, key, given) for key, given in flags.items() if given})
+            values = {key: _value(job_type, key, given) for key, given in flags.items() if given}
+            job = load(job_type, config, values, partial(read_configuration, flags=values))
             with terminal.messages(partial(for_job, job=job)), spark_session(job) as spark, terminal.progress(spark):
                 import_module(f"spark_imbal.cli.commands.{name}").run(spark, job)
         except KeyboardInterrupt:
@@ -66,7 +66,7 @@ def _command(name: str, job_type: type[Job]) -> Callable[..., None]:
 
     config = typer.Option(None, "--config", metavar="FILE", help="A TOML file of these settings. Flags win.")
     keys = [key for key in dict.fromkeys([*_FIRST, *job_type.model_fields]) if key in job_type.model_fields]
-    parameters = [*(_option(job_type, key) for key in keys), _keyword("config", Path | None, config)]
+    parameters = [*(_option(job_type, key) for key in keys), _keyword("config", str | None, config)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
 

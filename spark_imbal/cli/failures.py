@@ -6,6 +6,8 @@ from spark_imbal.core.errors import ImbalError
 
 _ADVICE = {
     "OutOfMemoryError": "Give Spark more memory: --conf spark.driver.memory=8g, or spark.executor.memory on a cluster.",
+    "S3AFileSystem not found": "S3 needs Hadoop's hadoop-aws package: see docs/deployment.md.",
+    'No FileSystem for scheme "s3"': "Spark spells an address on S3 as s3a://.",
     "No module named": "Every executor needs spark-imbal and its dependencies: see docs/deployment.md.",
     "JsonParseException|JsonEOFException|MALFORMED_RECORD_IN_PARSING": (
         "JSON needs one object on each line. Pass --option multiLine=true for one array that spans lines, or "

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -11,14 +12,16 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pyspark
 from pyspark.sql import SparkSession
 
+from spark_imbal.cli.settings import load, read_local
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.io.formats import DELTA_LOG, format_in_name
 from spark_imbal.io.options import Job, spark_options
+from spark_imbal.io.places import read_bytes
 
 _CANCEL_SECONDS = 10
 _LOCAL = {
@@ -28,6 +31,9 @@ _LOCAL = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
+_AT_LAUNCH = re.compile(r"spark\.(jars|driver\.(memory$|extra))")
+_LAUNCHED_WITH: dict[str, str] = {}
+"""The settings of a JVM that was started to read a configuration file."""
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -65,15 +71,47 @@ def _interrupt(spark: SparkSession, interrupted: threading.Event, *_: object) ->
     raise KeyboardInterrupt
 
 
+def read_configuration(address: str, flags: dict[str, Any]) -> bytes:
+    """A local file, or one on any file system that Spark knows. That needs the JVM, which the flags alone start."""
+    if not re.match(r"[\w+.-]{2,}:/", address):
+        return read_local(address)
+    if running := SparkSession.getActiveSession():
+        hadoop = running._jsparkSession.sessionState().newHadoopConf()
+    else:
+        job = load(Job, None, {key: flags[key] for key in Job.model_fields if key in flags} | {"output": "."})
+        conf = pyspark.SparkConf(loadDefaults=False).setAll(list(_settings(job).items()))
+        with _starting(job):
+            pyspark.SparkContext._ensure_initialized(conf=conf)
+        _LAUNCHED_WITH.update(conf.getAll())
+        hadoop = _jvm().org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(pyspark.SparkConf()._jconf)
+    path = _jvm().org.apache.hadoop.fs.Path(address)
+    return read_bytes(_jvm(), path.getFileSystem(hadoop), path)
+
+
+def _jvm() -> Any:
+    return pyspark.SparkContext._jvm
+
+
 def _start(job: Job) -> SparkSession:
+    conf = _settings(job)
+    is_ours = _LAUNCHED_WITH and "PYSPARK_GATEWAY_PORT" not in os.environ
+    if is_ours and (
+        late := [name for name in conf if _AT_LAUNCH.match(name) and conf[name] != _LAUNCHED_WITH.get(name)]
+    ):
+        raise ImbalError(
+            f"Java starts before a remote configuration is read, so pass --conf {late[0]}={conf[late[0]]} as a flag."
+        )
+    log.info("Starting Spark")
+    with _starting(job):
+        return SparkSession.builder.config(map=dict(conf)).getOrCreate()
+
+
+def _settings(job: Job) -> dict[str, str]:
     conf = {"spark.ui.showConsoleProgress": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
     if job.master:
         conf["spark.master"] = job.master
     if not job.verbose:
         conf["spark.log.level"] = "OFF"
-        logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs an interrupt there, with its traceback
-        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
     formats = _formats(job)
     if "table" in formats:
         conf["spark.sql.catalogImplementation"] = "hive"
@@ -86,10 +124,11 @@ def _start(job: Job) -> SparkSession:
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if "delta" in formats and "spark.sql.extensions" not in given:
             conf |= _DELTA
-            given["spark.jars.packages"] = ",".join(filter(None, [_delta_package(), given.get("spark.jars.packages")]))
-    log.info("Starting Spark")
-    builder = SparkSession.builder.config(map={**conf, **given})
-    return builder.getOrCreate() if job.verbose else _quietly(builder)
+            packages = given.get("spark.jars.packages", "")
+            given["spark.jars.packages"] = (
+                packages if "delta-spark" in packages else f"{_delta_package()},{packages}".strip(",")
+            )
+    return conf | given
 
 
 def _formats(job: Job) -> set[str | None]:
@@ -111,14 +150,21 @@ def _delta_package() -> str:
     return f"io.delta:delta-spark{spark}_{'2.12' if major < 4 else '2.13'}:{delta}"
 
 
-def _quietly(builder: SparkSession.Builder) -> SparkSession:
+@contextmanager
+def _starting(job: Job) -> Iterator[None]:
     """The JVM keeps the streams that it is born with, so a scratch file takes its banners and warnings."""
+    if job.verbose:
+        yield
+        return
+    logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs an interrupt there, with its traceback
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with tempfile.TemporaryFile() as noise:
         streams = {number: os.dup(number) for number in (1, 2)}
         try:
             for number in streams:
                 os.dup2(noise.fileno(), number)
-            return builder.getOrCreate()
+            yield
         except Exception as error:
             if "JAVA_GATEWAY_EXITED" not in str(error):
                 raise

@@ -1,7 +1,7 @@
 """What each job can be told. One field is one TOML key and one flag."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -201,9 +201,15 @@ def flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def load(job: type[AnySettings], config: Path | None, flags: dict[str, Any]) -> AnySettings:
+def read_local(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def load(
+    job: type[AnySettings], config: str | Path | None, flags: dict[str, Any], read: Callable[[str], bytes] = read_local
+) -> AnySettings:
     """The file's settings with the flags laid over them. Tables such as [set] are merged key by key."""
-    values = _read_toml(config) if config else {}
+    values = _read_toml(str(config), read) if config else {}
     for key, value in flags.items():
         earlier = values.get(key)
         values[key] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
@@ -214,9 +220,9 @@ def load(job: type[AnySettings], config: Path | None, flags: dict[str, Any]) -> 
         raise ImbalError(" ".join(problems.values())) from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: str, read: Callable[[str], bytes]) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(read(path).decode("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise ImbalError(f"Cannot read the configuration {path} as UTF-8 TOML: {error}.") from None
     return {key.replace("-", "_"): value for key, value in values.items()}

@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import StorageLevel, TaskContext
+from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
 from spark_imbal.engine.exchange import exchange, exchange_rows, partitions_for
-from spark_imbal.engine.frames import BLOB, Batches, blob, collect_blobs, local_frame, mapped, unblob
+from spark_imbal.engine.frames import (
+    BLOB,
+    Batches,
+    blob,
+    collect_blobs,
+    local_frame,
+    mapped,
+    persist,
+    unblob,
+    unpersist,
+)
 from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, Result, State, add_all, join
 
@@ -45,7 +55,7 @@ class SparkBlocks:
 
     def __exit__(self, *_: object) -> None:
         for frame in [frame for frame, _ in reversed(self._chain)] + self._stale:
-            frame.unpersist()
+            unpersist(frame)
 
     def total(self, measure: Callable[[Block], State], state_bytes: int = 1) -> State:
         read, partitions = self._read, self._partitions
@@ -86,13 +96,13 @@ class SparkBlocks:
         return self._collect(result)[0]
 
     def _push(self, frame: DataFrame, steps: list[Step]) -> None:
-        self.frame = frame.persist(StorageLevel.MEMORY_AND_DISK)
+        self.frame = persist(frame)
         self._chain.append((frame, steps))
 
     def _collect(self, frame: DataFrame) -> list[Any]:
         values = collect_blobs(frame)
         while self._stale:
-            self._stale.pop().unpersist()
+            unpersist(self._stale.pop())
         return values
 
 

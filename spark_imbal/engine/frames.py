@@ -2,16 +2,18 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.utils import is_remote
 
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
@@ -102,8 +104,26 @@ def local_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
 
 
 def is_cached(frame: DataFrame) -> bool:
-    level = frame.storageLevel
-    return level.useMemory or level.useDisk
+    with _unless_refused():
+        level = frame.storageLevel
+        return level.useMemory or level.useDisk
+    return False
+
+
+def persist(frame: DataFrame) -> DataFrame:
+    with _unless_refused():
+        frame.persist(StorageLevel.MEMORY_AND_DISK)
+    return frame
+
+
+def unpersist(frame: DataFrame) -> None:
+    with _unless_refused():
+        frame.unpersist()
+
+
+def _unless_refused() -> AbstractContextManager[None]:
+    """Serverless platforms refuse caches. They only save time, and any other fault shows again in the next query."""
+    return suppress(PySparkException) if is_remote() else nullcontext()
 
 
 @contextmanager
@@ -112,11 +132,11 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
     if is_cached(frame):
         yield frame
         return
-    frame.persist(StorageLevel.MEMORY_AND_DISK)
+    persist(frame)
     try:
         yield frame
     finally:
-        frame.unpersist()
+        unpersist(frame)
 
 
 def literal(value: Any) -> str:

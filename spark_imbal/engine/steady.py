@@ -3,6 +3,7 @@
 import re
 import threading
 
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, log
@@ -45,7 +46,15 @@ def steady(df: DataFrame) -> DataFrame:
         return df
     log.info("Keeping a copy of the input, whose rows could differ between scans because of %s", cause)
     has_folder = not _is_remote(df) and df.sparkSession.sparkContext.getCheckpointDir()
-    return df.checkpoint() if has_folder else df.localCheckpoint()
+    try:
+        return df.checkpoint() if has_folder else df.localCheckpoint()
+    except PySparkException as error:
+        if not re.search(r"(?i)not[ _]supported|unsupported|unimplemented", str(error)[:300]):
+            raise
+        raise ImbalError(
+            f"The table's rows could differ between scans because of {cause}, and this platform cannot keep a copy of"
+            " it. Write it to a table, and read that."
+        ) from error
 
 
 def changed_error() -> ImbalError:

@@ -1,12 +1,26 @@
 """A catalog table, under the one name that all its spellings resolve to."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from spark_imbal.core.schema import quoted
+from spark_imbal.core.schema import column, quoted
 from spark_imbal.io.places import Place
+
+NO_PROVIDER = "none"
+_SESSION_CATALOG = "spark_catalog"
+
+
+def literal(text: str) -> str:
+    """Text as SQL. Spark would fill in a variable for ``${name}``, even within quotes."""
+    return "'" + re.sub(r"[\\'$]", r"\\\g<0>", text).replace("\\$", "\\u0024") + "'"
+
+
+def assignments(values: dict[str, str]) -> str:
+    return ", ".join(f"{literal(key)} = {literal(value)}" for key, value in values.items())
 
 
 @dataclass(frozen=True)
@@ -26,24 +40,97 @@ class CatalogTable:
         catalog = (table.catalog,) if table.catalog else ()
         return cls(spark, catalog, tuple(table.namespace or ()), table.name, table.tableType in ("VIEW", "TEMPORARY"))
 
+    @classmethod
+    def named(cls, spark: SparkSession, name: str) -> "CatalogTable":
+        """The table that the name means, whether it exists or not."""
+        if existing := cls.find(spark, name):
+            return existing
+        state: Any = spark._jsparkSession.sessionState()
+        *above, last = state.sqlParser().parseMultipartIdentifier(name).mkString("\x1f").split("\x1f")
+        if above and (above[0] == _SESSION_CATALOG or state.catalogManager().isCatalogRegistered(above[0])):
+            catalog, namespace = above[0], above[1:]
+        else:
+            catalog, namespace = (
+                spark.catalog.currentCatalog(),
+                above or list(state.catalogManager().currentNamespace()),
+            )
+        return cls(spark, (catalog,), tuple(namespace), last.lower() if catalog == _SESSION_CATALOG else last)
+
     def __str__(self) -> str:
         return ".".join(map(quoted, [*self.catalog, *self.namespace, self.name]))
+
+    @property
+    def database(self) -> str:
+        return ".".join(map(quoted, [*self.catalog, *self.namespace]))
+
+    @property
+    def is_in_metastore(self) -> bool:
+        return self.catalog == (_SESSION_CATALOG,)
+
+    def exists(self) -> bool:
+        return self.spark.catalog.tableExists(str(self))
 
     def is_same(self, other: "CatalogTable") -> bool:
         return str(self).lower() == str(other).lower()
 
-    def detail(self, name: str) -> str | None:
-        """A line of the table's description. Its columns come first, and may have the same names."""
+    def namesakes(self, ending: str) -> list["CatalogTable"]:
+        """The tables beside it that have its name and then this ending, in which a star matches anything."""
+        rows = self.spark.sql(f"SHOW TABLES IN {self.database} LIKE {literal(self.name + ending)}").collect()
+        return [replace(self, name=row.tableName) for row in rows]
+
+    def provider(self) -> str:
+        return dict(self._section("# Detailed")).get("Provider", NO_PROVIDER).lower()
+
+    def partitioning(self) -> list[str]:
+        """Columns, or Iceberg's functions of them, as SQL."""
+        transforms = [transform for name, transform in self._section("# Partitioning") if name.startswith("Part ")]
+        return transforms or [quoted(name.strip("`")) for name, _ in self._section("# col_name")]
+
+    def _section(self, title: str) -> list[tuple[str, str]]:
+        """Lines of the table's description. Its columns come first, and may have the same names."""
         rows = [(row[0], row[1]) for row in self.spark.sql(f"DESCRIBE EXTENDED {self}").collect()]
-        start = next((at for at, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
-        return dict(rows[start:]).get(name)
+        start = next((at + 1 for at, row in enumerate(rows) if row[0].startswith(title)), len(rows))
+        return rows[start : next((at for at in range(start, len(rows)) if rows[at][0][:1] in ("", "#")), len(rows))]
 
     def places(self) -> list[Place]:
         """Where its rows are stored. For a view, the folders that it reads."""
-        if not self.is_view and (location := self.detail("Location")):
+        if not self.is_view and (location := dict(self._section("# Detailed")).get("Location")):
             return [Place(self.spark, each) for each in {location, unquote(location)}]
         folders = {unquote(file).rpartition("/")[0] for file in self.spark.table(str(self)).inputFiles()}
         return [Place(self.spark, folder) for folder in folders]
+
+    def with_comments(self, df: DataFrame) -> DataFrame:
+        """The rows, with the comments of this table's columns."""
+        old = {field.name.lower(): field.metadata.get("comment") for field in self.spark.table(str(self)).schema}
+        return df.select(
+            *(
+                column(field.name).alias(field.name, metadata=field.metadata | {"comment": comment})
+                if (comment := old.get(field.name.lower()))
+                else column(field.name)
+                for field in df.schema
+            )
+        )
+
+    def insert(self, df: DataFrame, options: dict[str, str]) -> None:
+        setting = "hive.exec.dynamic.partition.mode"
+        before = self.spark.conf.get(setting, None)
+        self.spark.conf.set(setting, "nonstrict")  # or Hive takes rows for one named partition only
+        try:
+            df.select(*map(column, self.spark.table(str(self)).columns)).write.options(**options).insertInto(str(self))
+        finally:
+            self.spark.conf.set(setting, before) if before else self.spark.conf.unset(setting)
+
+    def set_properties(self, family: str, values: dict[str, str]) -> None:
+        """Replaces all the properties whose names start with `family`."""
+        present = [row.key for row in self.spark.sql(f"SHOW TBLPROPERTIES {self}").collect()]
+        self.spark.sql(f"ALTER TABLE {self} SET TBLPROPERTIES ({assignments(values)})")
+        if stale := [literal(key) for key in present if key.startswith(family) and key not in values]:
+            self.spark.sql(f"ALTER TABLE {self} UNSET TBLPROPERTIES ({', '.join(stale)})")
+
+    def find_partitions(self) -> None:
+        """Registers the partitions that are in an external table's folder."""
+        if self.partitioning() and dict(self._section("# Detailed")).get("Type") == "EXTERNAL":
+            self.spark.sql(f"MSCK REPAIR TABLE {self}")
 
     def rename_to(self, target: "CatalogTable") -> None:
         # RENAME TO takes a name within the catalog, and refuses one that starts with the catalog's own.

@@ -17,18 +17,29 @@ KINDS = {"date", "day first", "month first", "either order", "unread date"}
 WITH_TIME = " with time"
 
 
-def parse(cell: Column, day_first: bool) -> Column:
-    """A timestamp, or null."""
+def parse(cell: Column, type_: str, day_first: bool, options: dict[str, str]) -> Column:
+    """A date or timestamp, or null. `options` are the user's, in lower case."""
+    patterns = [options[name] for name in ("timestampformat", "dateformat") if name in options]
+    ways = [(cell, {"timestampFormat": each, "timestampNTZFormat": each}) for each in patterns]
+    zone = {"timeZone": options["timezone"]} if "timezone" in options and type_ != "date" else {}
+    schema = f"at {type_.replace('date', 'timestamp')}"
+    ways.append((_iso(cell, day_first), {}))
+    return F.coalesce(*(F.from_csv(text, schema, {"sep": "\x1f", **zone, **given})["at"] for text, given in ways)).cast(
+        type_
+    )
+
+
+def _iso(cell: Column, day_first: bool) -> Column:
+    words = F.regexp_replace(cell, "[-, ]+", " ")
+    named = F.coalesce(*(F.try_to_timestamp(words, F.lit(pattern)) for pattern in _NAMED_FORMATS))
     iso = F.regexp_replace(cell, _YEAR_FIRST, "$1-$2-$3")
     iso = F.regexp_replace(iso, _YEAR_LAST, "$3-$2-$1" if day_first else "$3-$1-$2")
-    words = F.regexp_replace(cell, "[-, ]+", " ")
-    named = [F.try_to_timestamp(words, F.lit(pattern)) for pattern in _NAMED_FORMATS]
-    return F.coalesce(F.try_to_timestamp(iso), *named)
+    return F.when(cell.rlike(r"^[^:]*[a-zA-Z]{3}"), named.cast("string")).otherwise(iso)
 
 
 def kind(cell: Column) -> Column:
     """One of KINDS for a cell that looks like a date, and whether it has a time."""
-    day_first, month_first = parse(cell, True), parse(cell, False)
+    day_first, month_first = (F.try_to_timestamp(_iso(cell, order)) for order in (True, False))
     order = (
         F.when(day_first == month_first, "date")
         .when(day_first != month_first, "either order")

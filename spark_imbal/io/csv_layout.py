@@ -1,105 +1,75 @@
-"""The shape of a CSV file (delimiter, title rows, header), found from its first lines."""
+"""The shape of a CSV file (separator, title rows, header), found from its first lines."""
 
-import codecs
 import csv
-import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from urllib.parse import unquote
-
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, listed
-from spark_imbal.io.csv_types import FORMULA
-from spark_imbal.io.places import literal_glob
 
-SAMPLE_LINES = 200
-SAMPLE_BYTES = 1 << 20
-PADDING = " \t\u00a0\ufeff"
-_DELIMITERS = [",", ";", "\t", "|"]
+PADDING = " \t\0\u00a0\ufeff"
+LONGEST_LINE = 1 << 20
+_SEPARATORS = ",;\t|"
 
 
 @dataclass
 class Layout:
-    delimiter: str
-    quote: str
-    escape: str
-    names: list[str]  # one for each field of a row; empty where the header is
+    dialect: dict[str, str]
+    """Spark's options for it."""
     header: list[str] | None
-    titles: list[list[str]]  # the rows above the header
+    titles: list[list[str]]
+    width: int
 
 
-def encoding_error(encoding: str | None, cause: str) -> ImbalError:
-    return ImbalError(
-        f"The file is not valid {encoding or 'UTF-8'}: {cause}. Name its encoding with --encoding: often cp1252 "
-        "for Excel's CSV, and utf-16 for its Unicode text."
+def find_layout(lines: list[str], options: dict[str, str]) -> Layout:
+    """`options` are Spark's, in lower case. Those that the user gave win over what is found."""
+    given, quote = options.get("sep", options.get("delimiter", "")).replace("\\t", "\t"), options.get("quote", '"')
+    escapes = quote and re.search(
+        rf"\\{re.escape(quote)}[^{re.escape(quote + _SEPARATORS + given)}\n]", "\n".join(lines)
     )
-
-
-def read_sample(spark: SparkSession, files: list[str], encoding: str | None) -> str:
-    """The first lines of the first file that has any. Spark reads them, so any file system or compression works."""
-    for file in files:
-        lines = spark.read.text(literal_glob(unquote(file)), lineSep="\n").limit(SAMPLE_LINES)
-        rows = lines.select(F.col("value").cast("binary").substr(1, SAMPLE_BYTES)).collect()
-        data = b"\n".join(row[0] for row in rows)[:SAMPLE_BYTES]
-        try:
-            text = codecs.getincrementaldecoder(encoding or "utf-8")().decode(data)
-        except UnicodeError as error:
-            raise encoding_error(encoding, str(error)) from None
-        if "\0" in text:
-            raise encoding_error(encoding, "it holds zero bytes")
-        if text.strip(PADDING + "\r\n"):
-            return text.lstrip("\ufeff")
-    raise ImbalError("The input is empty: it has no header and no rows.")
-
-
-def find_layout(sample: str, options: dict[str, str]) -> Layout:
-    """`options` are Spark's, in lower case; those that the user gave win over what is found."""
-    import clevercsv
-
-    dialect = clevercsv.Detector().detect(sample[:20_000], delimiters=_DELIMITERS)
-    detected = dialect or clevercsv.dialect.SimpleDialect(",", '"', "")
-    delimiter = (options.get("sep") or options.get("delimiter") or detected.delimiter or ",").replace("\\t", "\t")
-    quote = options.get("quote") or detected.quotechar or '"'
-    escape = options.get("escape") or ("\\" if detected.escapechar == "\\" else quote)
-    if any(len(mark) != 1 for mark in (delimiter, quote, escape)):
+    escape = options.get("escape", "\\" if escapes else quote)
+    if max(map(len, (given, quote, escape))) > 1:
         raise ImbalError("The sep, quote and escape of --option must be one character each.")
+    text = [line.replace("\0", "").lstrip("\ufeff") + "\n" for line in lines]
+    csv.field_size_limit(len(lines) * LONGEST_LINE + 1)
 
-    lines = (line for line in io.StringIO(sample, newline="") if not line.startswith(options.get("comment", "\0")))
-    parsed = csv.reader(
-        lines, delimiter=delimiter, quotechar=quote, escapechar=None if escape == quote else escape,
-        skipinitialspace=True,
-    )  # fmt: skip
-    csv.field_size_limit(SAMPLE_BYTES)
-    rows = [cells for row in parsed if any(cells := [cell.strip(PADDING) for cell in row])]
-    if not rows:
+    def split(separator: str) -> list[list[str]]:
+        rows = csv.reader(
+            text, delimiter=separator, quotechar=quote or None,
+            quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE, skipinitialspace=separator != " ",
+            escapechar=escape if escape not in ("", quote) else None,
+        )  # fmt: skip
+        return [cells for row in rows if any(cells := [cell.strip(PADDING) for cell in row])]
+
+    def evenness(separator: str) -> tuple[int, int]:
+        """How many rows share one width of two fields or more, and that width. A stray mark in one column is none."""
+        widths = Counter(map(len, split(separator)))
+        shared = [(rows, width) for width, rows in widths.items() if width > 1 and 3 * rows >= widths[1]]
+        return max(shared, default=(0, 0))
+
+    separator = given or max(_SEPARATORS, key=evenness)
+    if not (rows := split(separator)):
         raise ImbalError("The input is empty: it has no header and no rows.")
+    # Spaces belong to the cells, unless they stand around quotes.
+    trims = str(bool(quote) and any(f"{separator} {quote}" in line for line in lines))
+    dialect = {"ignoreleadingwhitespace": trims, "ignoretrailingwhitespace": trims} | options
+    dialect |= {"sep": separator, "quote": quote, "escape": escape}
     if options.get("header", "true").lower() == "false":
-        return Layout(delimiter, quote, escape, [f"_c{at}" for at in range(len(rows[0]))], None, [])
-
+        return Layout(dialect, None, [], len(rows[0]))
     at = _header_position(rows)
-    header = rows[at]
-    spellings = Counter(name.lower() for name in header if name)
-    if repeated := [name for name in header if spellings[name.lower()] > 1]:
+    spellings = Counter(name.lower() for name in rows[at] if name)
+    if repeated := [name for name in rows[at] if spellings[name.lower()] > 1]:
         raise ImbalError(
             f"The header repeats {listed(dict.fromkeys(repeated))}. Give each column its own name, or pass "
             "--option header=false if the file has no header."
         )
-    names = [re.sub(f"^'(?={FORMULA})", "", name) for name in header]
-    return Layout(delimiter, quote, escape, names, header, rows[:at])
+    return Layout(dialect, rows[at], rows[:at], len(rows[at]))
 
 
 def _header_position(rows: list[list[str]]) -> int:
     """The first row that is not a title. A title fills two cells, or half the table's, and never all."""
     filled = [sum(map(bool, row)) for row in rows]
     usual = sorted(filled)[len(filled) // 2]
-    return next(
-        at for at, count in enumerate(filled) if count > max(2, usual / 2) or count >= usual or _has_index(rows[at])
-    )
-
-
-def _has_index(row: list[str]) -> bool:
-    """pandas and R leave the first cell of the header empty, above the row numbers."""
-    return len(row) > 2 and not row[0] and all(row[1:])
+    # pandas and R leave the first cell of the header empty, above the row numbers.
+    indexed = [len(row) > 2 and not row[0] and all(row[1:]) for row in rows]
+    return next(at for at, count in enumerate(filled) if count > max(2, usual / 2) or count >= usual or indexed[at])

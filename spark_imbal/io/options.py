@@ -1,10 +1,16 @@
 """What a job can be told about its input and its output."""
 
+import re
+import warnings
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Format = Literal["parquet", "orc", "json", "csv", "delta", "table"]
+# Pydantic's deprecated method of that name is not used here.
+warnings.filterwarnings("ignore", 'Field name "schema" in "Reading" shadows')
+
+WRITER_PREFIX = "write."
+Format = Literal["parquet", "orc", "json", "csv", "delta", "iceberg", "table"]
 ColumnType = Literal["text", "number", "boolean", "date", "timestamp"]
 Scalar = str | bool | int | float
 
@@ -29,10 +35,23 @@ class Reading(Job):
     encoding: str | None = Field(None, description="Encoding of a CSV file. Default: UTF-8.")
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of a CSV file.")
     type: dict[str, ColumnType] = Field({}, description="A CSV column's type: text, number, boolean, date, timestamp.")
+    schema: str | None = Field(  # type: ignore[assignment]
+        None, description="Spark's types for columns of CSV or JSON, such as 'id string, amount decimal(19,2)'."
+    )
+
+    def filters_by(self, name: str) -> bool:
+        return bool(self.where and re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", self.where))
+
+    def reader_options(self) -> dict[str, str]:
+        return spark_options({name: value for name, value in self.option.items() if not name.startswith(WRITER_PREFIX)})
 
 
 class WritingTable(Reading):
     partition_by: list[str] = Field([], description="Columns to partition the output by.")
+
+    def writer_options(self) -> dict[str, str]:
+        names = [name for name in self.option if name.startswith(WRITER_PREFIX)]
+        return spark_options({name.removeprefix(WRITER_PREFIX): self.option[name] for name in names})
 
 
 class Labelled(Reading):

@@ -4,8 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from typing import Any, cast
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from spark_imbal.core.errors import ImbalError
@@ -14,6 +17,14 @@ from spark_imbal.core.errors import ImbalError
 def literal_glob(address: str) -> str:
     """Spark's readers take every path as a glob; this one matches only itself."""
     return re.sub(r"[][{}*?\\]", r"\\\g<0>", address)
+
+
+def read_bytes(jvm: Any, file_system: Any, path: Any) -> bytes:
+    stream = file_system.open(path)
+    try:
+        return bytes(jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+    finally:
+        stream.close()
 
 
 class Place:
@@ -36,7 +47,17 @@ class Place:
         return self._path.toString()
 
     def __truediv__(self, name: str) -> "Place":
-        return Place(self._spark, f"{self}/{name}")
+        child = copy(self)
+        child._path = self._jvm.org.apache.hadoop.fs.Path(f"{str(self).rstrip('/')}/{name}")
+        return child
+
+    @property
+    def parent(self) -> "Place":
+        if self.is_root():
+            raise ImbalError(f"{self} is the top of its file system or bucket. Use a folder in it.")
+        parent = copy(self)
+        parent._path = self._path.getParent()
+        return parent
 
     @property
     def name(self) -> str:
@@ -50,6 +71,21 @@ class Place:
 
     def is_folder(self) -> bool:
         return self._fs.isDirectory(self._path)
+
+    def is_root(self) -> bool:
+        return self._path.isRoot()
+
+    def is_file(self) -> bool:
+        return self._fs.isFile(self._path)
+
+    def modified(self) -> float:
+        """Seconds since 1970, and 0 for a missing path."""
+        try:
+            return self._fs.getFileStatus(self._path).getModificationTime() / 1000
+        except Py4JJavaError:
+            if self.exists():
+                raise
+            return 0
 
     def names(self) -> list[str]:
         """What a folder holds; nothing for a file or a missing path."""
@@ -85,11 +121,7 @@ class Place:
         return f"{other.real()}/".startswith(str(self.real()).rstrip("/") + "/")
 
     def read_text(self) -> str:
-        stream = self._fs.open(self._path)
-        try:
-            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
-        finally:
-            stream.close()
+        return read_bytes(self._jvm, self._fs, self._path).decode()
 
     def write_text(self, text: str) -> None:
         stream = self._fs.create(self._path)
@@ -110,5 +142,17 @@ class Place:
         if target.exists() or not self._fs.rename(self._path, target._path):
             raise ImbalError(f"Cannot move {self} to {target}. Check its permissions, and that no other job writes it.")
 
+    def merge_into(self, target: "Place") -> None:
+        """Moves what `target` lacks. A rename that was cut off can have left a file in either place, or in both."""
+        if not target.exists():
+            self.move_to(target)
+        for name in self.names():
+            (self / name).merge_into(target / name)
+
     def delete(self) -> None:
-        self._fs.delete(self._path, True)
+        if not self._fs.delete(self._path, True) and self.exists():
+            raise ImbalError(f"Cannot delete {self}. Check its permissions.")
+
+    def delete_if_empty(self) -> None:
+        with suppress(Py4JJavaError):  # which is how a file system says that it is not
+            self._fs.delete(self._path, False)

@@ -2,17 +2,19 @@
 
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 import spark_imbal
 from spark_imbal.io.options import Job
 
 RECORD = "_job.json"  # the underscore keeps Spark and Arrow from reading it as data
+Describe = Callable[[DataFrame], dict[str, Any]]
+"""From the rows of an output to its record."""
 MASK = "***"
 _SECRET = r"secret|passw|pwd|token|credential|auth|signature|(?<![a-z])(?:sas|sig)(?![a-z])|key(?![a-z])"
 
@@ -31,7 +33,9 @@ def masked(value: Any, name: str = "") -> Any:
 
 def masked_settings(job: Job) -> dict[str, Any]:
     # [type] and [set] are keyed by columns and Params, whose names may look like secrets.
-    return {key: value if key in ("type", "set") else masked(value) for key, value in job.model_dump().items()}
+    return {
+        key: value if key in ("type", "schema", "set") else masked(value) for key, value in job.model_dump().items()
+    }
 
 
 def make_record(

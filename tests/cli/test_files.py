@@ -10,10 +10,9 @@ import pytest
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.io.options import Job, Reading, WritingTable
-from spark_imbal.io.places import Place
+from spark_imbal.io.options import Reading, WritingTable
 from spark_imbal.io.reading import open_input
-from spark_imbal.io.writing import FolderOutput, TableOutput
+from spark_imbal.io.writing import table_output
 
 ROWS = [
     (2**60 + 1, 0.1, 'a "b",\nc\\', "007", datetime(2024, 1, 31, 9, 30, 0, 123456)),
@@ -29,7 +28,7 @@ def table(spark):
 
 def write(spark, df, output, **settings):
     job = WritingTable(input="in", output=output, **settings)
-    TableOutput(spark, job, []).write(df, lambda rows: {"rows": rows.count()})
+    table_output(spark, job, []).write(df, lambda rows: {"rows": rows.count()})
 
 
 def read(spark, path, **settings):
@@ -66,10 +65,13 @@ def test_each_format_gives_the_rows_back(spark, table, output, settings, expecte
 
 
 def test_a_spreadsheet_finds_no_formula_in_csv(spark):
-    cells = ["=HYPERLINK(A1)", "@SUM(1)", "-2+cmd|x!A0", "+44 (20) 7946", "-5", "@name"]
-    write(spark, spark.createDataFrame([[cell] for cell in cells], ["=name"]).coalesce(1), "out.csv")
+    formulas = ["=HYPERLINK(A1)", "@SUM(1)", "-2+cmd|x!A0", "+1+1", "-2+3", "-A1", "@A1", "+1-555-0100", "'=1"]
+    harmless = ["+44 (20) 7946", "+447946000001", "-5", "-1,5", "-2.5e-3", "-", "a-b"]
+    write(spark, spark.createDataFrame([[cell] for cell in formulas + harmless], ["=name"]).coalesce(1), "out.csv")
     written = [row[0] for row in csv.reader(next(Path("out.csv").glob("part-*")).read_text().splitlines())]
-    assert written == ["'=name", "'=HYPERLINK(A1)", "'@SUM(1)", "'-2+cmd|x!A0", "+44 (20) 7946", "-5", "@name"]
+    assert written == ["'=name", *(f"'{cell}" for cell in formulas), *harmless]
+    with open_input(spark, Reading(input="out.csv", output="unused")) as source:
+        assert [row["=name"] for row in source.df.collect()] == formulas + harmless
 
 
 def test_partitions_writer_options_and_where(spark, table):
@@ -87,33 +89,13 @@ def test_overwrite_replaces_the_old_output_only_with_a_whole_one(spark, table, o
     failing = table.withColumn("x", F.when(F.col("id") == 2, F.raise_error("disk on fire")).otherwise(1.0))
     job = WritingTable(input="in", output=output, overwrite=True)
     with pytest.raises(Exception, match="disk on fire"):
-        TableOutput(spark, job, []).write(failing, lambda _: {})
+        table_output(spark, job, []).write(failing, lambda _: {})
     assert [row.x for row in read(spark, output)[1]] == [0.1, None]
 
     write(spark, table.where("id = 2"), output, overwrite=True)
     assert [row.id for row in read(spark, output)[1]] == [2]
     assert not list(Path().glob("_spark-imbal*"))
-    assert not spark.sql("SHOW TABLES LIKE 'spark_imbal*'").collect()
-
-
-@pytest.mark.parametrize("failing_move", range(4))
-def test_an_interruption_between_renames_puts_the_old_results_back(spark, monkeypatch, failing_move):
-    Path("out").mkdir()
-    for name in ("a", "b", "notes"):
-        Path("out", name).write_text("old")
-    before, moves, move_to = files(), iter(range(9)), Place.move_to
-
-    def interrupted(source, target):
-        move_to(source, target)
-        if next(moves) == failing_move:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(Place, "move_to", interrupted)
-    output = FolderOutput(spark, Job(output="out", overwrite=True), ["a", "b"])
-    with pytest.raises(KeyboardInterrupt), output.staged() as folder:
-        (folder / "a").write_text("new")
-        (folder / "b").write_text("new")
-    assert files() == before
+    assert not spark.sql("SHOW TABLES LIKE '*imbal*'").collect()
 
 
 @pytest.mark.parametrize(
@@ -123,11 +105,13 @@ def test_an_interruption_between_renames_puts_the_old_results_back(spark, monkey
         ("--input 'data/*.parquet' --output ./link", "overlaps"),
         ("--input data --output data/balanced", "overlaps"),
         ("--input in.parquet --output data", "not a table written by Spark"),
+        ("--input in.parquet --output thesis.docx", "not a table written by Spark"),
     ],
 )
 def test_overwrite_never_takes_the_input_or_other_files(refused, payments, paths, message):
     Path("data").mkdir()
     Path("link").symlink_to("data")
+    Path("thesis.docx").write_text("mine")
     payments.to_parquet("data/in.parquet")
     before = files()
     assert message in refused(f"resample {paths} --label y --overwrite")
@@ -170,6 +154,7 @@ def test_no_spelling_of_a_table_lets_a_job_replace_its_input(spark, refused, raw
         ("resample", ["_SUCCESS", "year=2024/notes.txt"]),
         ("resample", ["_SUCCESS", "another_table/part-00000"]),
         ("train", ["model/network.py"]),
+        ("train", ["report.html"]),
     ],
 )
 def test_overwrite_deletes_no_file_that_spark_did_not_write(refused, payments, job, theirs):

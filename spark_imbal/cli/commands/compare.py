@@ -20,7 +20,7 @@ from spark_imbal.workflow.comparison import LEFT_OUT
 from spark_imbal.workflow.splits import time_split
 
 CONFIG = "train.toml"
-_CARRIED_OVER = {"input", "format", "option", "where", "encoding", "decimal", "type"}
+_CARRIED_OVER = {"input", "format", "option", "where", "encoding", "decimal", "type", "schema"}
 
 
 def run(spark: SparkSession, job: Compare) -> None:

@@ -19,7 +19,8 @@ def run(spark: SparkSession, job: Drift) -> None:
     saved = model_folder(spark, job)
     sources = [job.input, str(saved), *filter(None, [job.reference])]
     output = FolderOutput(spark, job, [DRIFT, RECORD], sources) if job.output else None
-    model, inputs = load_model(saved, job), saved_inputs(saved)
+    model = load_model(saved, job)
+    inputs = saved_inputs(saved, model)
     with ExitStack() as opened:
         new, reference = opened.enter_context(open_for_model(spark, job, inputs)).df, None
         if job.reference:

@@ -3,22 +3,33 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.cli import terminal
+from spark_imbal.cli.learning import names_column
 from spark_imbal.cli.settings import Resample
 from spark_imbal.core.label_columns import class_counts
 from spark_imbal.core.schema import require_columns
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
-from spark_imbal.io.writing import TableOutput
+from spark_imbal.io.writing import table_output
 from spark_imbal.workflow.recipes import SAMPLERS, Task, make_sampler
 
 
 def run(spark: SparkSession, job: Resample) -> None:
-    output = TableOutput(spark, job, [job.input])
-    with open_input(spark, job) as source:
+    output = table_output(spark, job, [job.input])
+    takes_features = "inputCols" in SAMPLERS[job.method].settings
+
+    def uses(name: str) -> bool:
+        is_feature = name in job.features if job.features else name != job.id
+        return (
+            name == job.label
+            or (takes_features and is_feature and name not in job.exclude)
+            or names_column(job.set, name)
+        )
+
+    with open_input(spark, job, uses=uses, output_format=output.format) as source:
         source.require("--label", job.label)
         require_columns(source.df, [job.id], "--id")
         require_columns(source.df, job.partition_by, "--partition-by")
-        features = source.features(job) if "inputCols" in SAMPLERS[job.method].settings else []
+        features = source.features(job) if takes_features else []
         sampler = make_sampler(job.method, Task(job.label, features, idCol=job.id, seed=job.seed), job.params())
         before = source.classes(job, skip_nulls=True)
 

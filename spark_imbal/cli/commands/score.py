@@ -7,26 +7,30 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.budget import DAY, budget_arguments, with_day
-from spark_imbal.cli.learning import load_model, model_folder, open_for_model, output_column, saved_inputs
+from spark_imbal.cli.learning import load_model, may_read, model_folder, open_for_model, output_column, saved_inputs
 from spark_imbal.cli.settings import Score
 from spark_imbal.core.label_columns import class_counts
 from spark_imbal.core.schema import column
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.io.record import make_record
-from spark_imbal.io.writing import TableOutput
+from spark_imbal.io.writing import table_output
 
 
 def run(spark: SparkSession, job: Score) -> None:
     saved = model_folder(spark, job)
-    output = TableOutput(spark, job, [job.input, str(saved)])
+    output = table_output(spark, job, [job.input, str(saved)])
     model = load_model(saved, job)
-    inputs, prediction = saved_inputs(saved), output_column(model, "prediction")
+    inputs, prediction = saved_inputs(saved, model), output_column(model, "prediction")
 
     def describe(df: DataFrame) -> dict[str, Any]:
         predicted = class_counts(df, prediction, least=0, skip_nulls=True) if prediction in df.columns else {}
         return make_record(spark, job, list(inputs), predicted=predicted)
 
-    with open_for_model(spark, job, inputs) as source:
+    def uses(name: str) -> bool:
+        is_read = name in inputs if inputs else may_read(model, name)
+        return is_read or name in (*job.per, job.per_day, job.value)
+
+    with open_for_model(spark, job, inputs, uses, output.format) as source:
         scored = model.transform(source.df)
         if job.alerts:
             budget = si.AlertBudget(**budget_arguments(source, job), predictionCol=prediction)
