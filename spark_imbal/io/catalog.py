@@ -1,6 +1,9 @@
 """A catalog table, under the one name that all its spellings resolve to."""
 
 import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -21,6 +24,28 @@ def literal(text: str) -> str:
 
 def assignments(values: dict[str, str]) -> str:
     return ", ".join(f"{literal(key)} = {literal(value)}" for key, value in values.items())
+
+
+@contextmanager
+def as_view(df: DataFrame) -> Iterator[str]:
+    name = f"spark_imbal_{uuid.uuid4().hex}"
+    df.createTempView(name)
+    try:
+        yield name
+    finally:
+        df.sparkSession.catalog.dropTempView(name)
+
+
+@contextmanager
+def any_partitions(spark: SparkSession) -> Iterator[None]:
+    """Otherwise Hive takes rows only for a partition that is named."""
+    setting = "hive.exec.dynamic.partition.mode"
+    before = spark.conf.get(setting, None)
+    spark.conf.set(setting, "nonstrict")
+    try:
+        yield
+    finally:
+        spark.conf.set(setting, before) if before else spark.conf.unset(setting)
 
 
 @dataclass(frozen=True)
@@ -112,13 +137,8 @@ class CatalogTable:
         )
 
     def insert(self, df: DataFrame, options: dict[str, str]) -> None:
-        setting = "hive.exec.dynamic.partition.mode"
-        before = self.spark.conf.get(setting, None)
-        self.spark.conf.set(setting, "nonstrict")  # or Hive takes rows for one named partition only
-        try:
+        with any_partitions(self.spark):
             df.select(*map(column, self.spark.table(str(self)).columns)).write.options(**options).insertInto(str(self))
-        finally:
-            self.spark.conf.set(setting, before) if before else self.spark.conf.unset(setting)
 
     def set_properties(self, family: str, values: dict[str, str]) -> None:
         """Replaces all the properties whose names start with `family`."""
@@ -136,6 +156,10 @@ class CatalogTable:
         # RENAME TO takes a name within the catalog, and refuses one that starts with the catalog's own.
         within = ".".join(map(quoted, [*target.namespace, target.name]))
         self.spark.sql(f"ALTER TABLE {self} RENAME TO {within}")
+
+    def move_to(self, location: Place) -> None:
+        """Points it to another folder. No file moves."""
+        self.spark.sql(f"ALTER TABLE {self} SET LOCATION {literal(str(location))}")
 
     def drop(self) -> None:
         self.spark.sql(f"DROP TABLE IF EXISTS {self}")

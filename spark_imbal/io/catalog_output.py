@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_imbal.core.errors import log
+from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.schema import column, require_columns
 from spark_imbal.io.catalog import NO_PROVIDER, CatalogTable
 from spark_imbal.io.definition import Definition, using
@@ -24,6 +26,7 @@ TABLE_PROPERTY = "spark_imbal.job"
 _LONGEST_PROPERTY = 30_000
 """The metastore in Derby holds 32,672 characters."""
 _VERSIONED = ("delta", "iceberg")
+_WITHOUT_VECTORS = ("iceberg", "hive")
 _refuse_foreign = partial(refuse_foreign, is_in_catalog=True)
 
 
@@ -60,6 +63,9 @@ class CatalogOutput:
         """Writes the table with its record, which `describe` makes from the finished rows. Gives the record."""
         require_columns(df, self._job.partition_by, "--partition-by")
         log.info("Writing %s (%s)", self._job.output, self._provider)
+        if self._provider in _WITHOUT_VECTORS:
+            vectors = [field.name for field in df.schema if isinstance(field.dataType, VectorUDT)]
+            df = df.withColumns({name: vector_to_array(column(name)) for name in vectors})
         if self._old_provider:
             df = self._table.with_comments(df)
         if self._provider in _VERSIONED and self._old_provider in (None, self._provider):
@@ -113,20 +119,48 @@ class CatalogOutput:
             if self._provider in _VERSIONED:
                 self._create(draft, df, wanted.partitions)
                 location = None
-            else:
-                wanted.create(draft, df, location and work.new / location.name)
+            elif location:
+                wanted.create(draft, df, work.new / location.name)
                 draft.insert(df, self._job.writer_options())
+            elif self._create_by_renaming(wanted, df, work.id):
+                draft.insert(df, self._job.writer_options())
+            else:
+                return self._write_without_renaming(df, describe)
             record = _with_record(draft, _described(draft, describe))
             staging.take_turn(work)
             refuse_existing(self._job, self._table.exists())
             if location:
-                draft.drop()
-                wanted.create(draft, df, location)
+                draft.drop()  # its partitions are registered in the work folder
+                wanted.create(draft, df, work.folder / "empty")
+                draft.move_to(location)
                 _with_record(draft, record)
                 _refuse_foreign(location)
                 work.swap(f"{location.name}/{SUCCESS}")
             work.commit()
         return record
+
+    def _create_by_renaming(self, wanted: Definition, df: DataFrame, id_: str) -> bool:
+        """Makes an empty draft, and says whether a table's files follow it to a new name.
+
+        They do not where Spark and the metastore disagree on the database's folder.
+        """
+        trial, draft = self._draft(f"{id_}_trial"), self._draft(id_)
+        wanted.create(trial, df, None)
+        first = trial.places()
+        trial.rename_to(draft)
+        follows = any(place.exists() for place in draft.places())
+        for place in () if follows else first:
+            place.delete()
+        return follows
+
+    def _write_without_renaming(self, df: DataFrame, describe: Describe) -> dict:
+        if self._old_provider:
+            raise ImbalError(
+                f"{self._job.output} cannot be replaced safely, because the metastore does not move a renamed table's "
+                "files. Set spark.sql.warehouse.dir to the database's own location, or write to a new table."
+            )
+        self._create(self._table, df, self._job.partition_by)
+        return _with_record(self._table, _described(self._table, describe))
 
     def _staging(self, definition: Definition | None) -> Staging:
         if definition and definition.location:
@@ -147,6 +181,7 @@ class CatalogOutput:
             draft.rename_to(self._table)
             self._spark.catalog.refreshTable(str(self._table))
         draft.drop()
+        self._draft(f"{id_}_trial").drop()
         if self._table.exists():
             old.drop()
 

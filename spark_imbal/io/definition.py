@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.schema import quoted
-from spark_imbal.io.catalog import CatalogTable, assignments, literal
+from spark_imbal.io.catalog import CatalogTable, any_partitions, as_view, assignments, literal
 from spark_imbal.io.places import Place
 
 _DERIVED = ("spark.sql.", "transient_lastDdlTime", "last_modified_", "spark_imbal.job", "TRANSLATED_TO_EXTERNAL")
@@ -47,7 +47,6 @@ class Definition:
 
     def create(self, table: CatalogTable, df: DataFrame, location: Place | None) -> None:
         """An empty table with the columns of `df`."""
-        columns = df._jdf.schema().asNullable().toDDL()
         clauses = [
             self.storage,
             self.partitions and f"PARTITIONED BY ({', '.join(map(quoted, self.partitions))})",
@@ -56,7 +55,9 @@ class Definition:
             location and f"LOCATION {literal(str(location))}",
             self.properties and f"TBLPROPERTIES ({assignments(self.properties)})",
         ]
-        table.spark.sql(f"CREATE TABLE {table} ({columns}) {' '.join(map(str, filter(None, clauses)))}")
+        # A list of columns could not give their metadata, nor a Vector's type.
+        with as_view(df.limit(0)) as rows, any_partitions(table.spark):
+            table.spark.sql(f"CREATE TABLE {table} {' '.join(map(str, filter(None, clauses)))} AS TABLE {rows}")
 
 
 def using(provider: str, options: dict[str, str]) -> str:

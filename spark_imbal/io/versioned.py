@@ -6,11 +6,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_imbal.core.schema import quoted
-from spark_imbal.io.catalog import CatalogTable
+from spark_imbal.io.catalog import CatalogTable, as_view
 from spark_imbal.io.formats import kept_partitioning
 from spark_imbal.io.places import Place
-
-_ROWS = "spark_imbal_rows"
 
 
 def delta_layout(spark: SparkSession, table: str) -> tuple[Place, list[str]]:
@@ -34,8 +32,5 @@ def replace_iceberg(df: DataFrame, table: CatalogTable, partitions: list[str], o
     if not partitions:
         kept_partitioning(df, [re.sub(r"^\w+\((?:\d+, )?|(?:, \d+)?\)$|`", "", each) for each in transforms])
     partitioned = f"PARTITIONED BY ({', '.join(transforms)})" if transforms else ""
-    df.createOrReplaceTempView(_ROWS)
-    try:
-        table.spark.sql(f"REPLACE TABLE {table} USING iceberg {partitioned} AS SELECT * FROM {_ROWS}")
-    finally:
-        table.spark.catalog.dropTempView(_ROWS)
+    with as_view(df) as rows:
+        table.spark.sql(f"REPLACE TABLE {table} USING iceberg {partitioned} AS TABLE {rows}")

@@ -25,7 +25,8 @@ SESSION_CATALOGS = {
 @pytest.fixture(scope="session")
 def lake(request, tmp_path_factory):
     """The session catalog is Delta's over a Hive metastore, or Iceberg's. `ice` is Iceberg's own catalog."""
-    folder = tmp_path_factory.mktemp("lake")
+    folder = tmp_path_factory.getbasetemp() / "lake"  # one metastore outlives the sessions
+    folder.mkdir(exist_ok=True)
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "master": "local[2]",

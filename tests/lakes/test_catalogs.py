@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -46,6 +48,7 @@ def test_the_three_jobs(lake, three_jobs, payments, table, format_):
     three_jobs(run_in_format, read, f"table:{table}", f"table:{table}_balanced", "run", f"table:{table}_scored")
     described = dict(lake.sql(f"DESCRIBE EXTENDED {table}_scored").select("col_name", "data_type").collect())
     assert described["Provider"] == format_.replace("table", "parquet")
+    assert described["probability"] == ("array<double>" if format_ == "iceberg" else "vector")
 
 
 @pytest.mark.parametrize(
@@ -100,3 +103,12 @@ def test_a_delta_path_keeps_its_partitioning_properties_and_history(lake, tmp_pa
     assert (detail.partitionColumns, detail.properties["team"]) == (["odd"], "risk")
     assert [row.userMetadata for row in history] == ['{"rows": 1}', None, None]
     assert [tuple(row) for row in lake.table(table).collect()] == [(3, 1, "x")]
+
+
+def test_a_metastore_that_would_lose_a_renamed_tables_files_is_never_asked_to(shell):
+    job = [sys.executable, "-m spark_imbal resample --input in.parquet --label y --method random-under --overwrite"]
+    shell(*job, "--output table:first")
+    before = set(Path("spark-warehouse").rglob("*"))
+    moved = "--conf spark.sql.warehouse.dir=elsewhere"
+    assert "cannot be replaced safely" in shell(*job, moved, "--output table:first", code=1)
+    assert set(Path("spark-warehouse").rglob("*")) == before
