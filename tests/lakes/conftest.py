@@ -105,7 +105,8 @@ def serve(tmp_path_factory):
     import psutil
 
     def stop(process):
-        for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+        children = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+        for member in [*children, process]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
         process.wait()
