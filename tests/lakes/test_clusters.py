@@ -11,6 +11,7 @@ import pyspark
 import pytest
 
 ROOT, HOME = Path(__file__).parents[2], Path(pyspark.__file__).parent
+YARN_NEEDS = "org.bouncycastle:bcpkix-jdk18on:1.78.1,javax.xml.bind:jaxb-api:2.3.1"
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,7 @@ def test_the_three_jobs_on_a_standalone_cluster(serve, free_port, submit, three_
 
 
 def test_a_job_on_yarn(serve, free_port, submit, shell, hadoop_version, tmp_path, python):
-    package = f"org.apache.hadoop:hadoop-client-minicluster:{hadoop_version},org.bouncycastle:bcpkix-jdk18on:1.78.1"
+    package = f"org.apache.hadoop:hadoop-client-minicluster:{hadoop_version},{YARN_NEEDS}"
     fetch = f"--packages {package} --conf spark.jars.ivy={tmp_path}/ivy --master local {os.devnull}"
     shell(HOME / "bin/spark-submit", "--class None", fetch, code=101, SPARK_HOME=str(HOME))
     manager, node = free_port(), free_port()
