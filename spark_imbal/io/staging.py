@@ -137,6 +137,7 @@ class Staging:
             log.warning("Tidying up after a job that did not finish, in %s", self.folder)
             with self.work() as work:
                 self.take_turn(work)
+        self.folder.delete_if_empty()
 
     @contextmanager
     def work(self) -> Iterator[Work]:
