@@ -38,7 +38,8 @@ def read_csv(
     rows, layout = text_rows(spark, path, options)
     exact = {each.name: each.dataType for each in schema}
     unnamed = list(exact) if len(exact) == layout.width else [f"_c{at}" for at in range(layout.width)]
-    names = list(map(unguarded_name, layout.header or unnamed))
+    spelled = {name.lower(): name for name in [*job.named_columns(), *exact, *expected]}
+    names = [spelled.get(name.lower(), name) for name in map(unguarded_name, layout.header or unnamed)]
     stated = job.type | {name: word_for(type_) or "text" for name, type_ in exact.items()}
     if unknown := [name for name in stated if name not in names]:
         raise ImbalError(

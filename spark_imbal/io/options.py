@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 # Pydantic's deprecated method of that name is not used here.
 warnings.filterwarnings("ignore", 'Field name "schema" in "Reading" shadows')
 
+_COLUMN_KEYS = """label features exclude id group time per per_day value amount cost_fp cost_fn score_col prediction_col
+    weight_col partition_by type"""
 WRITER_PREFIX = "write."
 Format = Literal["parquet", "orc", "json", "csv", "delta", "iceberg", "table"]
 ColumnType = Literal["text", "number", "boolean", "date", "timestamp"]
@@ -38,6 +40,15 @@ class Reading(Job):
     schema: str | None = Field(  # type: ignore[assignment]
         None, description="Spark's types for columns of CSV or JSON, such as 'id string, amount decimal(19,2)'."
     )
+
+    def named_columns(self) -> list[str]:
+        values = [getattr(self, key, None) for key in _COLUMN_KEYS.split()]
+        return [
+            name
+            for each in values
+            if isinstance(each, str | list | dict)
+            for name in ([each] if isinstance(each, str) else each)
+        ]
 
     def filters_by(self, name: str) -> bool:
         return bool(self.where and re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", self.where))

@@ -151,6 +151,12 @@ def test_carried_cells_get_a_type_only_if_they_keep_their_meaning(cli, orders):
     assert found["size"] == pytest.approx([1, float("nan")], nan_ok=True)
 
 
+def test_a_header_in_another_case_takes_the_jobs_spelling(cli, orders):
+    cli("train --input in.csv --output run --label Y --features X --method cost-tree")
+    cli("score --input in.csv --output scored.csv --model run")
+    assert [(row["X"], row["prediction"]) for row in cells("scored.csv")[::39]] == [("0", "a"), ("39", "b")]
+
+
 def test_only_the_double_quote_quotes(spark):
     notes = ["plain"] * 400
     notes[3], notes[350] = "'90s stock'", '"a, b"'
