@@ -144,7 +144,8 @@ class Spelling:
             "unit",
             "code",
         }:
-            return doubted(cells, "separators", "Name the mark with --decimal ',' (1.234,5) or --decimal '.' (1,234.5)")
+            fix = "Name it with --decimal ',' (1.234,5) or --decimal '.' (1,234.5)"
+            return doubted(cells, "numbers whose decimal mark is unclear", fix)
         orders = _date_orders(present)
         unclear = orders.get("unread date") or ("day first" in orders and orders.get("month first"))
         unclear = unclear or (not orders.keys() & {"day first", "month first"} and orders.get("either order"))

@@ -43,12 +43,8 @@ class Reading(Job):
 
     def named_columns(self) -> list[str]:
         values = [getattr(self, key, None) for key in _COLUMN_KEYS.split()]
-        return [
-            name
-            for each in values
-            if isinstance(each, str | list | dict)
-            for name in ([each] if isinstance(each, str) else each)
-        ]
+        names = [name for each in values if isinstance(each, list | dict) for name in each]
+        return names + [each for each in values if isinstance(each, str)]
 
     def filters_by(self, name: str) -> bool:
         return bool(self.where and re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", self.where))
