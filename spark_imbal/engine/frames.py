@@ -139,6 +139,19 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
         unpersist(frame)
 
 
+@contextmanager
+def with_setting(spark: SparkSession, name: str, value: str) -> Iterator[None]:
+    before = spark.conf.get(name, None)
+    spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        if before is None:
+            spark.conf.unset(name)
+        else:
+            spark.conf.set(name, before)
+
+
 def literal(value: Any) -> str:
     """Longs, or nested lists of them, as SQL: one call to the JVM however many there are."""
     if isinstance(value, (list, tuple)):

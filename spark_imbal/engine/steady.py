@@ -7,7 +7,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.engine.frames import is_cached
+from spark_imbal.engine.frames import is_cached, with_setting
 
 _OURS = re.compile(
     r"SPARK_PARTITION_ID\(\) < 0|\w+\([^()]*\) windowspecdefinition\(cohort#\d+, key#|min_by\(count#\d+L, rarity#"
@@ -79,17 +79,8 @@ def _is_remote(df: DataFrame) -> bool:
 
 def _plans(df: DataFrame) -> str:
     """What ``explain(True)`` prints, with no expression left out of a wide table's."""
-    conf = df.sparkSession.conf
-    with _SETTING_LOCK:
-        before = conf.get(_FIELDS_SHOWN, None)
-        conf.set(_FIELDS_SHOWN, str(2**31 - 1))
-        try:
-            if _is_remote(df):
-                return str(df._explain_string(extended=True))  # type: ignore[operator]
-            # A fresh query, or the caller's would keep a plan that was made before a later cache.
-            return str(df.alias("imbal")._jdf.queryExecution().toString())
-        finally:
-            if before is None:
-                conf.unset(_FIELDS_SHOWN)
-            else:
-                conf.set(_FIELDS_SHOWN, before)
+    with _SETTING_LOCK, with_setting(df.sparkSession, _FIELDS_SHOWN, str(2**31 - 1)):
+        if _is_remote(df):
+            return str(df._explain_string(extended=True))  # type: ignore[operator]
+        # A fresh query, or the caller's would keep a plan that was made before a later cache.
+        return str(df.alias("imbal")._jdf.queryExecution().toString())

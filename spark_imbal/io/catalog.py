@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.schema import column, quoted
+from spark_imbal.engine.frames import with_setting
 from spark_imbal.io.places import Place
 
 NO_PROVIDER = "none"
@@ -36,16 +37,9 @@ def as_view(df: DataFrame) -> Iterator[str]:
         df.sparkSession.catalog.dropTempView(name)
 
 
-@contextmanager
-def any_partitions(spark: SparkSession) -> Iterator[None]:
+def any_partitions(spark: SparkSession) -> AbstractContextManager[None]:
     """Otherwise Hive takes rows only for a partition that is named."""
-    setting = "hive.exec.dynamic.partition.mode"
-    before = spark.conf.get(setting, None)
-    spark.conf.set(setting, "nonstrict")
-    try:
-        yield
-    finally:
-        spark.conf.set(setting, before) if before else spark.conf.unset(setting)
+    return with_setting(spark, "hive.exec.dynamic.partition.mode", "nonstrict")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pyspark.sql.types import StructType
 
 from spark_imbal.core.errors import ImbalError, hint, listed
 from spark_imbal.core.schema import column
+from spark_imbal.engine.frames import with_setting
 from spark_imbal.io.csv_rows import RAGGED, cell, text_rows
 from spark_imbal.io.csv_types import Cells, Doubt, Spelling, Use, word_for
 from spark_imbal.io.csv_writer import unguarded, unguarded_name
@@ -118,8 +119,10 @@ def _count_kinds(rows: DataFrame, cells: list[Column], fault: Column, spelling: 
         return rows.where(~skipped & (spelling.kind(cells[at]) == kind)).select(cells[at]).take(1)[0][0][:120]
 
     kinds: dict[int, dict[str, Cells]] = defaultdict(dict)
-    for at, name, count, places in sorted(counted.dropna(subset="kind").collect()):
-        kinds[at][name] = Cells(count, partial(example, at, name), places or 0)
+    # The JVM never compiles a longer method than this, and Spark would put all the tests in one.
+    with with_setting(rows.sparkSession, "spark.sql.codegen.hugeMethodLimit", "8000"):
+        for at, name, count, places in sorted(row for row in counted.collect() if row.kind):
+            kinds[at][name] = Cells(count, partial(example, at, name), places or 0)
     return [kinds[at] for at in range(len(cells) + 1)]
 
 

@@ -67,7 +67,8 @@ class Spelling:
         return F.when(~cell.isin(["", *self._missing]) & ~F.lower(cell).isin(_PLACEHOLDERS), cell)
 
     def places(self, cell: Column) -> Column:
-        return F.pow(2, F.least(F.length(F.substring_index(cell, self.decimal or ".", -1)), F.lit(30))).cast("int")
+        after = F.length(cell) - F.instr(cell, self.decimal or ".")
+        return F.call_function("shiftleft", F.lit(1), F.least(after, F.lit(30)))
 
     def kind(self, cell: Column) -> Column:
         point, thousands = (",", r"\.") if self.decimal == "," else (r"\.", ",")
