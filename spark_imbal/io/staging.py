@@ -6,6 +6,7 @@ the last to arrive, because an object store renames a folder one file at a time.
 same way by the job itself or, if it died, by the next one: a sealed output stands, and any other is undone.
 """
 
+import atexit
 import json
 import os
 import random
@@ -143,17 +144,21 @@ class Staging:
     def work(self) -> Iterator[Work]:
         work = Work(self.folder / f"{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}", self.parent)
         is_new = not self.parent.exists()
+        folders = [work.folder, self.folder, *[self.parent] * is_new]
         work.new.make_folder()
         try:
             with _heartbeat(work.folder / _ALIVE):
                 try:
                     yield work
+                except BaseException:
+                    # A cancelled write can still make folders, until Spark has stopped.
+                    atexit.register(_sweep, work, folders)
+                    raise
                 finally:
                     self._settle(work)
         finally:
-            self.folder.delete_if_empty()
-            if is_new:
-                self.parent.delete_if_empty()
+            for folder in folders[1:]:
+                folder.delete_if_empty()
 
     def take_turn(self, work: Work) -> None:
         """Waits until no other job is moving this output. The turn ends when the job's folder is deleted."""
@@ -193,6 +198,14 @@ def require_whole(place: Place, is_result: bool = False) -> None:
             f"{place} is not whole: a job is replacing it, or was stopped as it did. Let that job end, or run it "
             f"again. Any old output is in {job.folder / 'old'}."
         )
+
+
+def _sweep(work: Work, folders: list[Place]) -> None:
+    with suppress(Exception):  # the next job tidies what this cannot
+        if work.folder.names() == ["new"]:
+            work.new.delete()
+            for folder in folders:
+                folder.delete_if_empty()
 
 
 @contextmanager
