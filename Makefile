@@ -28,7 +28,7 @@ test-slow: .venv/.has-dev
 
 # With tiny limits, small tables take the paths of large ones.
 test-tiny: .venv/.has-dev
-	TEST_TINY_LIMITS=1 $(PYTEST) -m "not slow" tests/test_contract.py $(ORACLES) tests/test_large_paths.py
+	TEST_TINY_LIMITS=1 $(PYTEST) --dist worksteal -m "not slow" tests/test_contract.py $(ORACLES) tests/test_large_paths.py
 
 test-connect: .venv/.has-dev
 	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS) tests/cases/test_labels.py \

@@ -1,5 +1,6 @@
 """How often each operation reads its input and shuffles, so that a slowdown shows without a clock."""
 
+import gc
 import re
 
 import numpy as np
@@ -141,6 +142,15 @@ def test_packed_columns_arrive_as_they_were(spark):
     sent, read = packed(df)
     back = sent.mapInArrow(lambda batches: (part for rows in read(batches) for part in rows.to_batches()), df.schema)
     assert len(sent.columns) == 3 and rows(back) == rows(df)
+
+
+def test_a_worker_does_not_visit_its_libraries_objects_after_each_task(spark):
+    def look(batches):
+        list(batches)
+        return [blob((gc.get_freeze_count(), len(gc.get_objects())))]
+
+    ((frozen, visited),) = frames.collect_blobs(frames.mapped(spark.range(0, 1, numPartitions=1), look, BLOB))
+    assert frozen > visited
 
 
 def test_our_hashes_are_sparks(spark):

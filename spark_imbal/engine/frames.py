@@ -18,6 +18,7 @@ from pyspark.sql.utils import is_remote
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.versions import warn_if_unsupported
+from spark_imbal.engine.workers import lighten_worker
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block
 
@@ -47,6 +48,7 @@ def mapped(frame: DataFrame, work: Callable[[Batches], Batches], schema: T.Struc
     warn_if_unsupported(frame.sparkSession)
 
     def imbal_map(batches: Batches) -> Iterator[pa.RecordBatch]:
+        lighten_worker()
         return iter(work(batches))
 
     return frame.mapInArrow(imbal_map, schema)

@@ -16,6 +16,7 @@ from spark_imbal.core.label_columns import class_tag, pick, tagged_classes
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
 from spark_imbal.core.versions import warn_if_unsupported
+from spark_imbal.engine.workers import lighten_worker
 
 
 def with_computed(
@@ -25,6 +26,7 @@ def with_computed(
     warn_if_unsupported(df.sparkSession)
 
     def imbal_compute(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+        lighten_worker()
         compute = start()
         for batch in batches:
             rows = compute([pa.Array.from_pandas(part) for part in (batch if isinstance(batch, tuple) else [batch])])
