@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("--ours-only", action="store_true", help="reuse the peers' stored times; the tables say so")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="timed runs of each job (default: 3)")
     parser.add_argument("--shrink", type=float, default=1, metavar="F", help="use this share of the rows, as a trial")
+    parser.add_argument("--patience", type=float, default=600, metavar="S", help="stop a peer of K after S seconds")
     options = parser.parse_args()
     if options.repeats < 1 or not 0 < options.shrink <= 1:
         parser.error("--repeats must be 1 or more, and --shrink above 0 and at most 1")
@@ -43,7 +44,8 @@ def main() -> None:
         parser.error(f"no such section or job: {' '.join(sorted(unknown))}. --help lists them")
     names = set(options.names or sections)
     jobs = [job for job in JOBS.values() if names & {job.name, job.section}]
-    failed = run([job for job in jobs if not (job.peer and options.ours_only)], options.shrink, options.repeats)
+    wanted = [job for job in jobs if not (job.peer and options.ours_only)]
+    failed = run(wanted, options.shrink, options.repeats, options.patience)
     shown = {job.section for job in jobs}
     stored = {name: found for name, found in Results(options.shrink).load().items() if name.split("-")[0] in shown}
     print("", *tables.markdown(stored).values(), sep="\n\n")

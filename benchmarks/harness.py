@@ -61,6 +61,8 @@ class Bench:
     shrink: float
     repeats: int
     executors: int = 0
+    patience: float = 600
+    """The seconds after which a peer of workload K is stopped."""
 
     @cached_property
     def spark(self) -> SparkSession:

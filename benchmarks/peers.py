@@ -17,7 +17,7 @@ from benchmarks.harness import CORES, Bench, Figures
 from benchmarks.ours import BOOSTED_DEPTH, BOOSTED_ROUNDS, MISS_COST, TREE_DEPTH
 
 
-def _resampled(sampler: imblearn.base.BaseSampler, table: pd.DataFrame) -> pd.DataFrame:
+def resampled(sampler: imblearn.base.BaseSampler, table: pd.DataFrame) -> pd.DataFrame:
     rows, label = sampler.fit_resample(table[features(table.columns)], table["label"])
     rows["label"] = label
     return rows
@@ -43,11 +43,11 @@ def floor(bench: Bench, path: str) -> Figures:
 
 
 def smote(bench: Bench, path: str) -> None:
-    _resampled(imblearn.over_sampling.SMOTE(random_state=0), pd.read_parquet(path)).to_parquet(bench.output)
+    resampled(imblearn.over_sampling.SMOTE(random_state=0), pd.read_parquet(path)).to_parquet(bench.output)
 
 
 def smote_through_pandas(bench: Bench, path: str) -> None:
-    rows = _resampled(imblearn.over_sampling.SMOTE(random_state=0), bench.read(path).toPandas())
+    rows = resampled(imblearn.over_sampling.SMOTE(random_state=0), bench.read(path).toPandas())
     bench.write(bench.spark.createDataFrame(rows))
 
 
@@ -70,13 +70,13 @@ def smote_by_lsh(bench: Bench, path: str) -> None:
 
 
 def borderline(bench: Bench, path: str) -> None:
-    _resampled(imblearn.over_sampling.BorderlineSMOTE(random_state=0), pd.read_parquet(path)).to_parquet(bench.output)
+    resampled(imblearn.over_sampling.BorderlineSMOTE(random_state=0), pd.read_parquet(path)).to_parquet(bench.output)
 
 
 def enn(bench: Bench, path: str) -> None:
     sampler = imblearn.under_sampling.EditedNearestNeighbours(n_jobs=CORES)
     table = pd.read_parquet(path)
-    _resampled(sampler, table).to_parquet(bench.output)
+    resampled(sampler, table).to_parquet(bench.output)
     if Path(path).is_dir():
         np.save(kept_by_enn(path), table["id"].to_numpy()[sampler.sample_indices_])
 

@@ -13,17 +13,17 @@ from importlib.metadata import version
 import psutil
 from joblib.externals.loky import get_reusable_executor
 
-from benchmarks import comparing, neighbours, paths, quality, rare_event, real_quality, scale, speed
+from benchmarks import comparing, helping, neighbours, paths, quality, rare_event, real_quality, samplers, scale, speed
 from benchmarks.data import FOLDER
 from benchmarks.harness import CORES, Bench, Job, Results
 
-_SECTIONS = [speed, rare_event, comparing, paths, neighbours, quality, real_quality, scale]
+_SECTIONS = [speed, samplers, rare_event, comparing, paths, neighbours, quality, helping, real_quality, scale]
 JOBS = {job.name: job for section in _SECTIONS for job in section.JOBS}
 MEMORY_CAP = min(20 * 2**30, int(0.85 * psutil.virtual_memory().total))
 _PACKAGES = ["pyspark", "imbalanced-learn", "scikit-learn", "xgboost", "lightgbm", "catboost"]
 
 
-def run(jobs: list[Job], shrink: float, repeats: int) -> list[str]:
+def run(jobs: list[Job], shrink: float, repeats: int, patience: float) -> list[str]:
     """Measure and store. Returns the names of the jobs that failed, which are left with no figures."""
     results, stamp = Results(shrink), datetime.now(timezone.utc).isoformat(timespec="seconds")
     if hasattr(os, "sched_setaffinity"):  # Peers use every core that they see, and child processes inherit this.
@@ -37,15 +37,16 @@ def run(jobs: list[Job], shrink: float, repeats: int) -> list[str]:
             results.path(name).unlink(missing_ok=True)
             for data in JOBS[name].data:
                 data.written(shrink)
-        process = multiprocessing.get_context("spawn").Process(target=_measure, args=(names, shrink, repeats, stamp))
+        bench = Bench(shrink, repeats, JOBS[names[0]].executors, patience)
+        process = multiprocessing.get_context("spawn").Process(target=_measure, args=(names, bench, stamp))
         process.start()
         _supervise(process)
         shutil.rmtree(FOLDER / "scratch", ignore_errors=True)
     return [job.name for job in jobs if not results.path(job.name).exists()]
 
 
-def _measure(names: list[str], shrink: float, repeats: int, stamp: str) -> None:
-    bench = Bench(shrink, repeats, JOBS[names[0]].executors)
+def _measure(names: list[str], bench: Bench, stamp: str) -> None:
+    shrink = bench.shrink
     for name in names:
         job, start = JOBS[name], time.perf_counter()
         try:

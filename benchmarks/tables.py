@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from statistics import mean
 
-from benchmarks import comparing, paths, quality, rare_event, real_quality, scale
+from benchmarks import comparing, helping, paths, quality, rare_event, real_quality, samplers, scale
 from benchmarks.harness import Figures
 from benchmarks.speed import PAIRINGS, Pairing
 
@@ -30,6 +30,8 @@ def in_words(speed: float) -> str:
 
 def _seconds(timing: Figures) -> str:
     seconds = timing["seconds"]
+    if timing.get("stopped"):
+        return f"stopped at {seconds:.0f} s"
     return (f"{seconds:.1f} s" if seconds >= 0.1 else f"{1000 * seconds:.2f} ms") + (
         "\\*" if len(timing.get("times", ())) == 1 else ""
     )
@@ -44,7 +46,30 @@ def _speed(stored: Stored, pairings: list[Pairing] = PAIRINGS) -> Rows:
     for pairing, ours, other, together in paired(stored, pairings):
         speed = other["seconds"] / ours["seconds"]
         times = _seconds(ours), pairing.beside, _seconds(other) + ("" if together else "†")
-        yield [pairing.ours[0], pairing.workload, *times, in_words(speed), _verdict(speed, pairing.target)]
+        words = "over " * other.get("stopped", False) + in_words(speed)
+        yield [pairing.ours[0], pairing.workload, *times, words, _verdict(speed, pairing.target)]
+
+
+def _samplers(stored: Stored) -> Rows:
+    return (row[1:] for row in _speed(stored, samplers.PAIRINGS))
+
+
+def _helps(stored: Stored) -> Rows:
+    figures = ["average precision", "sets better / worse", "balanced accuracy"]
+    yield ["Sampler", *(f"{learner}: {figure}" for learner in helping.LEARNERS for figure in figures)]
+    plain = stored.get("helps-none", {}).get("sets")
+
+    def cells(sets: Figures, learner: str, decision: str) -> list[str]:
+        gains = [sets[name][learner]["averagePrecision"] - plain[name][learner]["averagePrecision"] for name in sets]
+        means = [f"{mean(one[learner][key] for one in sets.values()):.3f}" for key in ("averagePrecision", decision)]
+        record = f"{sum(gain > 0.01 for gain in gains)} / {sum(gain < -0.01 for gain in gains)}"
+        return [means[0], "" if sets is plain else record, means[1]]
+
+    rows = [(job, title, "atHalf") for job, title in helping.TITLES.items()]
+    rows.insert(1, ("none", "No sampler, threshold at the rate", "atRate"))
+    for job, title, decision in rows if plain else ():
+        if sets := stored.get(f"helps-{job}", {}).get("sets"):
+            yield [title, *(cell for learner in helping.LEARNERS for cell in cells(sets, learner, decision))]
 
 
 def _model(stored: Stored) -> Rows:
@@ -95,7 +120,7 @@ def _rates(stored: Stored) -> Rows:
 def _verdict(speed: float, target: float | None) -> str:
     if target is None:
         return "none"
-    aim = f"{target:g}× faster" if target >= 1 else f"within {1 / target:g}×"
+    aim = "faster" if target == 1 else f"{target:g}× faster" if target > 1 else f"within {1 / target:g}×"
     return f"{aim}: {_met(speed >= target)}"
 
 
@@ -191,7 +216,7 @@ def markdown(stored: Stored) -> dict[str, str]:
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
     tables = [_real, _losses, _rates, _quality, _published, _model, _ranking, _passes, _speed, _paths, _neighbours]
-    for table in (*tables, _small, _tenfold, _awkward, _executors, _large):
+    for table in (*tables, _samplers, _helps, _small, _tenfold, _awkward, _executors, _large):
         header, *rows = table(stored)
         if rows:
             text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

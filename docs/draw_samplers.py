@@ -15,15 +15,25 @@ import spark_imbal as si
 PLANE = {"inputCols": ["x", "y"], "idCol": "id"}
 SAMPLERS = {
     "RandomOverSampler": si.RandomOverSampler(idCol="id"),
-    "RandomUnderSampler": si.RandomUnderSampler(idCol="id"),
+    "RandomOverSampler, shrinkage 1": si.RandomOverSampler(shrinkage=1, **PLANE),
     "SMOTE": si.SMOTE(**PLANE),
     "ADASYN": si.ADASYN(**PLANE),
     "BorderlineSMOTE, variant 1": si.BorderlineSMOTE(**PLANE),
     "BorderlineSMOTE, variant 2": si.BorderlineSMOTE(variant=2, **PLANE),
-    "TomekLinks": si.TomekLinks(**PLANE),
-    "EditedNearestNeighbours": si.EditedNearestNeighbours(**PLANE),
+    "KMeansSMOTE": si.KMeansSMOTE(**PLANE),
+    "SVMSMOTE": si.SVMSMOTE(**PLANE),
     "SMOTETomek": si.SMOTETomek(**PLANE),
     "SMOTEENN": si.SMOTEENN(**PLANE),
+    "TomekLinks": si.TomekLinks(**PLANE),
+    "EditedNearestNeighbours": si.EditedNearestNeighbours(**PLANE),
+    "RepeatedEditedNearestNeighbours": si.RepeatedEditedNearestNeighbours(**PLANE),
+    "AllKNN": si.AllKNN(**PLANE),
+    "NeighbourhoodCleaningRule": si.NeighbourhoodCleaningRule(**PLANE),
+    "OneSidedSelection": si.OneSidedSelection(**PLANE),
+    "CondensedNearestNeighbour": si.CondensedNearestNeighbour(**PLANE),
+    "RandomUnderSampler": si.RandomUnderSampler(idCol="id"),
+    "ClusterCentroids": si.ClusterCentroids(**PLANE),
+    "InstanceHardnessThreshold": si.InstanceHardnessThreshold(**PLANE),
     **{f"NearMiss, variant {variant}": si.NearMiss(variant=variant, **PLANE) for variant in (1, 2, 3)},
 }
 STYLES = {
@@ -70,8 +80,8 @@ def main() -> None:
     results = {"The table": table} | {name: sampler.transform(df).toPandas() for name, sampler in SAMPLERS.items()}
     spark.stop()
 
-    figure = Figure(figsize=(13, 7.8), layout="constrained")
-    axes = figure.subplots(3, 5, sharex=True, sharey=True).ravel()
+    figure = Figure(figsize=(13, 13), layout="constrained")
+    axes = figure.subplots(5, 5, sharex=True, sharey=True).ravel()
     for ax, (name, after) in zip(axes, results.items()):
         draw(ax, name, table, after)
     axes[-1].axis("off")

@@ -3,22 +3,16 @@
 from importlib import import_module
 from typing import Any
 
+from spark_imbal.core import methods as _methods
+
 __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that a service that only scores needs no PySpark.
 _MODULES = {
-    "AdaBoostClassifier": "classifiers.boosting",
-    "AdaCostClassifier": "classifiers.boosting",
-    "BalanceCascadeClassifier": "classifiers.cascades",
-    "SelfPacedEnsembleClassifier": "classifiers.cascades",
-    "CostSensitiveTreeClassifier": "classifiers.cost_tree",
+    **dict(path.rsplit(".", 1)[::-1] for path in (_methods.SAMPLERS | _methods.CLASSIFIERS).values()),
     "TreeModel": "classifiers.cost_tree",
-    "BalancedRandomForestClassifier": "classifiers.independent",
-    "EasyEnsembleClassifier": "classifiers.independent",
     "ClassifierModel": "classifiers.model",
-    "RareEventClassifier": "classifiers.rare_event",
     "RareEventModel": "classifiers.rare_event",
-    "RUSBoostClassifier": "classifiers.rus_boost",
     "Costs": "core.costs",
     "ImbalError": "core.errors",
     "Calibrator": "decisions.calibrator",
@@ -36,18 +30,8 @@ _MODULES = {
     "Audit": "evaluation.audit",
     "audit": "evaluation.audit",
     "evaluate_by": "evaluation.segments",
-    "ADASYN": "sampling.adasyn",
-    "BorderlineSMOTE": "sampling.borderline",
-    "SMOTEENN": "sampling.combined",
-    "SMOTETomek": "sampling.combined",
-    "EditedNearestNeighbours": "sampling.enn",
-    "NearMiss": "sampling.near_miss",
-    "RandomOverSampler": "sampling.random",
-    "RandomUnderSampler": "sampling.random",
     "Cleaner": "sampling.shapes",
     "Synthesiser": "sampling.shapes",
-    "SMOTE": "sampling.smote",
-    "TomekLinks": "sampling.tomek",
     "Predictor": "serving.predictor",
     "compare": "workflow.compare",
     "Comparison": "workflow.comparison",

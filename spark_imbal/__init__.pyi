@@ -39,6 +39,11 @@ class _HasAlphaRule:
     def getAlphaRule(self) -> Literal["error", "paper"]: ...
     def setAlphaRule(self, value: Literal["error", "paper"] | None) -> Self: ...
 
+class _HasBalanceThreshold:
+    balanceThreshold: Param[float | None]
+    def getBalanceThreshold(self) -> float | None: ...
+    def setBalanceThreshold(self, value: float | None) -> Self: ...
+
 class _HasBeta:
     beta: Param[float]
     def getBeta(self) -> float: ...
@@ -68,6 +73,11 @@ class _HasDecideByCost:
     decideByCost: Param[bool]
     def getDecideByCost(self) -> bool: ...
     def setDecideByCost(self, value: bool | None) -> Self: ...
+
+class _HasDensityExponent:
+    densityExponent: Param[float | None]
+    def getDensityExponent(self) -> float | None: ...
+    def setDensityExponent(self, value: float | None) -> Self: ...
 
 class _HasFeaturesCol:
     featuresCol: Param[str]
@@ -148,6 +158,11 @@ class _HasMaxDepth:
     maxDepth: Param[int]
     def getMaxDepth(self) -> int: ...
     def setMaxDepth(self, value: int | None) -> Self: ...
+
+class _HasMaxIter:
+    maxIter: Param[int]
+    def getMaxIter(self) -> int: ...
+    def setMaxIter(self, value: int | None) -> Self: ...
 
 class _HasMethod:
     method: Param[Literal["sigmoid", "isotonic", "prior"]]
@@ -244,15 +259,35 @@ class _HasNumBins:
     def getNumBins(self) -> int: ...
     def setNumBins(self, value: int | None) -> Self: ...
 
+class _HasNumClusters:
+    numClusters: Param[int]
+    def getNumClusters(self) -> int: ...
+    def setNumClusters(self, value: int | None) -> Self: ...
+
 class _HasNumEstimators:
     numEstimators: Param[int]
     def getNumEstimators(self) -> int: ...
     def setNumEstimators(self, value: int | None) -> Self: ...
 
+class _HasNumFolds:
+    numFolds: Param[int]
+    def getNumFolds(self) -> int: ...
+    def setNumFolds(self, value: int | None) -> Self: ...
+
+class _HasNumSeeds:
+    numSeeds: Param[int]
+    def getNumSeeds(self) -> int: ...
+    def setNumSeeds(self, value: int | None) -> Self: ...
+
 class _HasOriginCol:
     originCol: Param[str | None]
     def getOriginCol(self) -> str | None: ...
     def setOriginCol(self, value: str | None) -> Self: ...
+
+class _HasOutStep:
+    outStep: Param[float]
+    def getOutStep(self) -> float: ...
+    def setOutStep(self, value: float | None) -> Self: ...
 
 class _HasPerCols:
     perCols: Param[list[str] | None]
@@ -309,6 +344,11 @@ class _HasSeed:
     def getSeed(self) -> int: ...
     def setSeed(self, value: int | None) -> Self: ...
 
+class _HasShrinkage:
+    shrinkage: Param[float]
+    def getShrinkage(self) -> float: ...
+    def setShrinkage(self, value: float | None) -> Self: ...
+
 class _HasSplitBy:
     splitBy: Param[Literal["weightedImpurity", "cost", "impurity"]]
     def getSplitBy(self) -> Literal["weightedImpurity", "cost", "impurity"]: ...
@@ -334,6 +374,11 @@ class _HasThreshold:
     def getThreshold(self) -> float | Literal["likeliest"] | None: ...
     def setThreshold(self, value: float | Literal["likeliest"] | None) -> Self: ...
 
+class _HasThresholdCleaning:
+    thresholdCleaning: Param[float]
+    def getThresholdCleaning(self) -> float: ...
+    def setThresholdCleaning(self, value: float | None) -> Self: ...
+
 class _HasTimeCol:
     timeCol: Param[str | None]
     def getTimeCol(self) -> str | None: ...
@@ -353,6 +398,16 @@ class _HasVariant:
     variant: Param[Literal[1, 2]]
     def getVariant(self) -> Literal[1, 2]: ...
     def setVariant(self, value: Literal[1, 2] | None) -> Self: ...
+
+class _HasVote:
+    vote: Param[Literal["unanimous", "majority"]]
+    def getVote(self) -> Literal["unanimous", "majority"]: ...
+    def setVote(self, value: Literal["unanimous", "majority"] | None) -> Self: ...
+
+class _HasVoting:
+    voting: Param[Literal["auto", "soft", "hard"]]
+    def getVoting(self) -> Literal["auto", "soft", "hard"]: ...
+    def setVoting(self, value: Literal["auto", "soft", "hard"] | None) -> Self: ...
 
 class _HasWeightCol2:
     weightCol: Param[str]
@@ -588,6 +643,68 @@ class AlertBudget(
         scoreCol: str | None = ...,
         valueCol: str | None = ...,
         predictionCol: str | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
+class AllKNN(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasK,
+    _HasVote,
+    Transformer,
+    MLWritable,
+):
+    """Edited nearest neighbours with 1, 2, ... k neighbours, each on what is left. The smallest class stays.
+
+    It stops after a round that leaves a class smaller than the smallest. In an approximate search, each cell runs the
+    rounds on its own rows and those that it borrows."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        k: int = 3,
+        vote: Literal["unanimous", "majority"] = "unanimous",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        k: int | None = ...,
+        vote: Literal["unanimous", "majority"] | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
@@ -994,6 +1111,128 @@ class Cleaner(
         has too few rows, a missing neighbour has the row's own class and an infinite distance.
         """
 
+class ClusterCentroids(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasVoting,
+    Transformer,
+    MLWritable,
+):
+    """Under-sample by replacing a class with the centres of as many k-means clusters as it is to have rows.
+
+    A centre takes its categories, gaps and other columns from the row nearest to it. In an approximate search, each
+    cell is clustered alone, and gets centres in proportion to its rows. A very large class is first thinned at random
+    to 100 rows for each centre."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        voting: Literal["auto", "soft", "hard"] = "auto",
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        voting: Literal["auto", "soft", "hard"] | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
+class CondensedNearestNeighbour(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    Transformer,
+    MLWritable,
+):
+    """Keep the smallest class, and enough other rows that each dropped row's nearest kept row is of its own class.
+
+    Rows are met in a random order that the seed fixes, again until none is wrong; imbalanced-learn makes one pass. In
+    an approximate search, each cell is condensed against its own rows and those that it borrows."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
 class CostSensitiveTreeClassifier(
     _HasLabelCol,
     _HasIdCol,
@@ -1152,8 +1391,8 @@ class EasyEnsembleClassifier(
     def _fit(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
 
-class EditedNearestNeighbours(Cleaner):
-    """Remove rows that have another class among their k nearest. The smallest class stays."""
+class EditedNearestNeighbours(_HasVote, Cleaner):
+    """Remove rows that have another class among their k nearest, or are outvoted by one. The smallest class stays."""
     def __init__(
         self,
         *,
@@ -1169,6 +1408,7 @@ class EditedNearestNeighbours(Cleaner):
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
         k: int = 3,
+        vote: Literal["unanimous", "majority"] = "unanimous",
     ) -> None: ...
     def setParams(
         self,
@@ -1185,6 +1425,7 @@ class EditedNearestNeighbours(Cleaner):
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
         k: int | None = ...,
+        vote: Literal["unanimous", "majority"] | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
@@ -1269,6 +1510,143 @@ class ImbalancedEvaluator(
     def _evaluate(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
     def isLargerBetter(self) -> bool: ...
+
+class InstanceHardnessThreshold(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasRatio,
+    _HasCounts,
+    _HasNumFolds,
+    Transformer,
+    MLWritable,
+):
+    """Under-sample by keeping the rows that a model, fitted without them, most surely puts in their own class.
+
+    The models are XGBoost boosters, fitted on a sample of all strata. The counts are exact, where imbalanced-learn's
+    cut at a percentile keeps every tie."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        numFolds: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        numFolds: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
+class KMeansSMOTE(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasRatio,
+    _HasCounts,
+    _HasSyntheticCol,
+    _HasOriginCol,
+    _HasK,
+    _HasNumClusters,
+    _HasBalanceThreshold,
+    _HasDensityExponent,
+    Transformer,
+    MLWritable,
+):
+    """SMOTE within the clusters in which a class is common, with the most new rows where it is sparse.
+
+    The clusters, their shares of each class and their densities come from a sample of all strata. Unlike
+    imbalanced-learn's, the default threshold adapts to a rare class, and the default exponent is the same for all
+    clusters, so that the features' unit cannot change their shares."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 2,
+        numClusters: int = 8,
+        balanceThreshold: float | None = None,
+        densityExponent: float | None = None,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+        numClusters: int | None = ...,
+        balanceThreshold: float | None = ...,
+        densityExponent: float | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class MinimumRisk(
     _HasCosts, _HasPositiveLabel, _HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Transformer, MLWritable
@@ -1374,6 +1752,126 @@ class NearMiss(
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
 
+class NeighbourhoodCleaningRule(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasK,
+    _HasThresholdCleaning,
+    Transformer,
+    MLWritable,
+):
+    """Remove rows that their k nearest outvote, and the rivals around an outvoted row of the smallest class.
+
+    The smallest class stays. As in imbalanced-learn, one of its rows votes on itself, with its k - 1 nearest."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        k: int = 3,
+        thresholdCleaning: float = 0.5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        k: int | None = ...,
+        thresholdCleaning: float | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
+class OneSidedSelection(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasNumSeeds,
+    Transformer,
+    MLWritable,
+):
+    """Keep the smallest class, a few random rows of each other, and the rows nearer to the former than to those.
+
+    Rows of the larger classes that then form Tomek links are removed. In an approximate search, each cell has its own
+    random rows, so more rows are dropped than by one search of the whole table."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        numSeeds: int = 1,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        numSeeds: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
 class RUSBoostClassifier(
     _HasLabelCol,
     _HasIdCol,
@@ -1461,10 +1959,17 @@ class RandomOverSampler(
     _HasCounts,
     _HasSyntheticCol,
     _HasOriginCol,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasShrinkage,
     Transformer,
     MLWritable,
 ):
-    """Keep every row, and add uniform draws from each small class."""
+    """Keep every row, and add uniform draws from each small class.
+
+    With ``shrinkage`` this is the smoothed bootstrap: a copy's numeric features get normal noise, in proportion to
+    their standard deviations in its class, and its id is null."""
     def __init__(
         self,
         *,
@@ -1477,6 +1982,10 @@ class RandomOverSampler(
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
         originCol: str | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        shrinkage: float = 0.0,
     ) -> None: ...
     def setParams(
         self,
@@ -1490,6 +1999,10 @@ class RandomOverSampler(
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
         originCol: str | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        shrinkage: float | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
@@ -1650,6 +2163,71 @@ class RareEventModel(ClassifierModel):
     def threshold(self) -> float | None:
         """``prediction`` is positive where ``score`` is at least this. None with more than two classes."""
 
+class RepeatedEditedNearestNeighbours(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasStrataCols,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasStandardization,
+    _HasKnn,
+    _HasCellSize,
+    _HasK,
+    _HasVote,
+    _HasMaxIter,
+    Transformer,
+    MLWritable,
+):
+    """Edited nearest neighbours, again on what is left, until nothing changes. The smallest class stays.
+
+    It also stops after a round that leaves a class smaller than the smallest. In an approximate search, each cell
+    runs the rounds on its own rows and those that it borrows."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        k: int = 3,
+        vote: Literal["unanimous", "majority"] = "unanimous",
+        maxIter: int = 100,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        k: int | None = ...,
+        vote: Literal["unanimous", "majority"] | None = ...,
+        maxIter: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Self: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _transform(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
+
 class SMOTE(Synthesiser):
     """Add rows on the lines between minority rows and their nearest neighbours of the same class.
 
@@ -1696,6 +2274,86 @@ class SMOTE(Synthesiser):
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
+
+class SMOTEBoostClassifier(
+    _HasLabelCol,
+    _HasIdCol,
+    _HasHandleInvalid,
+    _HasSeed,
+    _HasInputCols,
+    _HasFeaturesCol,
+    _HasCategoricalCols,
+    _HasPositiveLabel,
+    _HasWeightCol,
+    _HasPredictionCol,
+    _HasProbabilityCol,
+    _HasRawPredictionCol,
+    _HasScoreCol,
+    _HasMaxDepth,
+    _HasMaxBins,
+    _HasMinInstancesPerNode,
+    _HasNumEstimators,
+    _HasRatio,
+    _HasK,
+    Estimator[ClassifierModel],
+    MLWritable,
+):
+    """AdaBoost in which each tree also sees fresh SMOTE rows, while the error and the weights use the real ones.
+
+    A new row has its parent's weight. A parent gets at most five children in a round, which stand for all that
+    ``ratio`` asks for, so a very rare class costs little. Neighbours are found once, on standardised features."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        positiveLabel: str | float | None = None,
+        weightCol: str | None = None,
+        predictionCol: str = "prediction",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        scoreCol: str = "score",
+        maxDepth: int = 3,
+        maxBins: int = 255,
+        minInstancesPerNode: int = 1,
+        numEstimators: int = 50,
+        ratio: float = 1.0,
+        k: int = 5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        positiveLabel: str | float | None = ...,
+        weightCol: str | None = ...,
+        predictionCol: str | None = ...,
+        probabilityCol: str | None = ...,
+        rawPredictionCol: str | None = ...,
+        scoreCol: str | None = ...,
+        maxDepth: int | None = ...,
+        maxBins: int | None = ...,
+        minInstancesPerNode: int | None = ...,
+        numEstimators: int | None = ...,
+        ratio: float | None = ...,
+        k: int | None = ...,
+    ) -> Self: ...
+    @classmethod
+    def load(cls, path: str, trusted: bool = False) -> Any: ...
+    @classmethod
+    def read(cls) -> MLReader[Any]: ...
+    def _fit(self, dataset: Any) -> Any: ...
+    def set(self, param: Param, value: Any) -> None: ...
 
 class SMOTEENN(
     _HasLabelCol,
@@ -1835,6 +2493,59 @@ class SMOTETomek(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+
+class SVMSMOTE(_HasM, _HasOutStep, Synthesiser):
+    """SMOTE whose parents are support vectors. A safe one moves away from its neighbour, which widens the class.
+
+    A parent is safe if under half of its m nearest are rivals, and is left out if all are. Every parent gets as many
+    children, as in the paper. The machine is scikit-learn's ``SVC``, fitted on about 10,000 rows of all strata, and any
+    other row is a support vector if it lies inside the margin."""
+    def __init__(
+        self,
+        *,
+        labelCol: str = "label",
+        idCol: str | None = None,
+        handleInvalid: Literal["error", "skip", "keep"] = "error",
+        seed: int = 0,
+        strataCols: Sequence[str] | None = None,
+        inputCols: Sequence[str] | None = None,
+        featuresCol: str = "features",
+        categoricalCols: Sequence[str] | None = None,
+        standardization: bool = True,
+        knn: Literal["auto", "exact", "approximate"] = "auto",
+        cellSize: int = 4000,
+        ratio: float = 1.0,
+        counts: Mapping[Any, int] | None = None,
+        syntheticCol: str | None = None,
+        originCol: str | None = None,
+        k: int = 5,
+        m: int = 10,
+        outStep: float = 0.5,
+    ) -> None: ...
+    def setParams(
+        self,
+        *,
+        labelCol: str | None = ...,
+        idCol: str | None = ...,
+        handleInvalid: Literal["error", "skip", "keep"] | None = ...,
+        seed: int | None = ...,
+        strataCols: Sequence[str] | None = ...,
+        inputCols: Sequence[str] | None = ...,
+        featuresCol: str | None = ...,
+        categoricalCols: Sequence[str] | None = ...,
+        standardization: bool | None = ...,
+        knn: Literal["auto", "exact", "approximate"] | None = ...,
+        cellSize: int | None = ...,
+        ratio: float | None = ...,
+        counts: Mapping[Any, int] | None = ...,
+        syntheticCol: str | None = ...,
+        originCol: str | None = ...,
+        k: int | None = ...,
+        m: int | None = ...,
+        outStep: float | None = ...,
+    ) -> Self: ...
+    def set(self, param: Param, value: Any) -> None: ...
+    def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class SelfPacedEnsembleClassifier(
     _HasLabelCol,

@@ -55,7 +55,17 @@ SAMPLERS = [
     si.NearMiss(**SEARCH),
     si.SMOTEENN(**SEARCH),
     si.SMOTETomek(**SEARCH),
+    si.KMeansSMOTE(**SEARCH),
+    si.SVMSMOTE(**SEARCH),
+    si.RepeatedEditedNearestNeighbours(**SEARCH),
+    si.AllKNN(**SEARCH),
+    si.NeighbourhoodCleaningRule(**SEARCH),
+    si.CondensedNearestNeighbour(**SEARCH),
+    si.OneSidedSelection(**SEARCH),
+    si.ClusterCentroids(**SEARCH),
+    si.InstanceHardnessThreshold(**FEATURES),
 ]
+SMOOTHED = si.RandomOverSampler(**FEATURES, shrinkage=1)
 OWN_SAMPLERS = [CrowdedSMOTE(power=2, **SEARCH), Outvoted(**SEARCH)]
 CLASSIFIERS = [
     si.EasyEnsembleClassifier(**FEATURES, numEstimators=2, learnerParams={"n_estimators": 5}),
@@ -67,6 +77,7 @@ CLASSIFIERS = [
     si.AdaBoostClassifier(**FEATURES, numEstimators=3),
     si.AdaCostClassifier(**FEATURES, numEstimators=3, costs=COSTS),
     si.RareEventClassifier(**FEATURES, numEstimators=2, ratio=0.5, learnerParams={"n_estimators": 10}),
+    si.SMOTEBoostClassifier(**FEATURES, numEstimators=3),
 ]
 OTHERS = [
     si.ClassWeighter(costs=COSTS),

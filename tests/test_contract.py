@@ -5,14 +5,14 @@ from pyspark.ml import Estimator, Transformer
 from pyspark.ml.param import Params
 from pyspark.sql import functions as F
 from pyspark.sql.utils import is_remote
-from stages import CLASSIFIERS, COSTS, OWN_SAMPLERS, SAMPLERS, SCHEMA, STAGES, mixed_rows
+from stages import CLASSIFIERS, COSTS, OWN_SAMPLERS, SAMPLERS, SCHEMA, SMOOTHED, STAGES, mixed_rows
 from tables import rows
 
 import spark_imbal as si
 from spark_imbal.engine.naming import ENGINE_NAMES
 
 EVALUATOR = si.ImbalancedEvaluator(scoreCol="risk")
-EVERY_STAGE = STAGES | {type(stage).__name__: stage for stage in OWN_SAMPLERS}
+EVERY_STAGE = STAGES | {type(stage).__name__: stage for stage in OWN_SAMPLERS} | {"smoothed": SMOOTHED}
 CONFIGURED = [stage for stage in [*STAGES.values(), EVALUATOR] if not isinstance(stage, si.Pipeline)]
 
 
@@ -51,7 +51,7 @@ def test_contract(spark, table, tmp_path, name):
     written = ["risk"] * (name == "Calibrator")
     kept = [field for field in output.schema.fields[: len(SCHEMA)] if field.name not in written]
     assert kept == [field for field in SCHEMA if field.name not in written]
-    if stage in SAMPLERS + OWN_SAMPLERS:
+    if stage in [*SAMPLERS, SMOOTHED, *OWN_SAMPLERS]:
         assert output.columns == table.columns and expected != rows(table)
     else:
         assert rows(output.select(table.columns).drop(*written)) == rows(table.drop(*written))
@@ -116,7 +116,7 @@ def test_column_names_do_not_change_the_result(table, stage):
     spare = [*ENGINE_NAMES[1:], "IMBAL_0", "imbal_hash", "imbal_input0", "null", "a*", "${x}", ""]
     wide = table.select("*", *[F.lit(1).alias(f"spare{index}") for index in range(len(spare))])
     odd = wide.toDF("select", "a.b", "x `1`", "asks", "Stadt ü", "amount", "risk", "label", *spare)
-    inputs = {stage.inputCols: odd.columns[1:5]} if stage.hasParam("inputCols") else {}
+    inputs = {stage.inputCols: odd.columns[1:5]} if stage._reads_features() else {}
     plain, found = fitted(stage, wide).transform(wide), fitted(stage.copy(inputs), odd).transform(odd)
     assert found.columns[: len(odd.columns)] == odd.columns
     assert rows(found.toDF(*plain.columns)) == rows(plain)

@@ -5,7 +5,7 @@ import warnings
 import pytest
 from pyspark.ml import Transformer
 from pyspark.sql import functions as F
-from stages import SCHEMA, STAGES, mixed_rows
+from stages import FEATURES, SCHEMA, STAGES, mixed_rows
 from tables import rows
 
 import spark_imbal as si
@@ -25,10 +25,14 @@ OTHER_VALUES = {
     "minRecall": 0.9, "minPrecision": 0.99, "maxAlertRate": 0.01, "holdout": 0.5, "alerts": 7, "perCols": ["half"],
     "valueCol": "x0", "idCol": "id", "labelCol": "half", "featuresCol": "absent", "handleInvalid": "error",
     "predictionCol": "said", "probabilityCol": "chances", "rawPredictionCol": "raw", "scoreCol": "amount",
+    "shrinkage": 0.5, "numClusters": 3, "balanceThreshold": 0.01, "densityExponent": 9, "outStep": 0.1, "maxIter": 1,
+    "vote": "majority", "thresholdCleaning": 9, "numSeeds": 9, "voting": "hard", "numFolds": 2,
 }  # fmt: skip
 NEEDS = {
     "knn": {"cellSize": 10},
     "cellSize": {"cellSize": 10, "knn": "approximate"},
+    "shrinkage": FEATURES,
+    "densityExponent": {"balanceThreshold": 0},
     "replacement": {"ratio": 0.3},
     "probabilityCol": {"scoreCol": None},
 }
@@ -42,7 +46,8 @@ def settings_to_try():
         is_sampler, is_classifier = stage.hasParam("strataCols"), stage.hasParam("rawPredictionCol")
         shared = SEARCH | ADDS_ROWS if is_sampler else CLASSIFIER if is_classifier else {}
         for setting in getattr(stage, "settings", ()):
-            tried.setdefault((is_sampler if setting in shared else name, setting), name)
+            if name != "RandomOverSampler" or setting not in SEARCH:  # It reads features only with shrinkage.
+                tried.setdefault((is_sampler if setting in shared else name, setting), name)
     return [(name, setting) for (_, setting), name in tried.items()]
 
 

@@ -102,7 +102,7 @@ def test_a_table_that_changes_between_scans_gives_one_result(table, name):
         first = rows(output)
         assert rows(output) == first
         sizes = dict(output.groupBy("label").count().collect())
-        if name in ("SMOTE", "BorderlineSMOTE", "ADASYN", "NearMiss", "RandomUnderSampler"):
+        if name in ("SMOTE", "BorderlineSMOTE", "ADASYN", "NearMiss", "RandomUnderSampler", "ClusterCentroids"):
             assert sizes["fraud"] == sizes["ok"] * stage.getRatio()
 
 

@@ -32,6 +32,8 @@ TINY_LIMITS = {
     "streamed_neighbours": 200,
     "cells": 3,
     "nesting_factor": 2,
+    "svm_rows": 80,
+    "rows_for_centre": 3,
     "cascade_values_in_task": 0,
     "binned_values_in_task": 0,
     "driver_scores": 10,

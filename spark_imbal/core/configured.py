@@ -75,6 +75,9 @@ class Configured(Params):
     def _get(self, name: str, otherwise: Any = None) -> Any:
         return self.getOrDefault(name) if name in self.settings else otherwise
 
+    def _reads_features(self) -> bool:
+        return "inputCols" in self.settings
+
     def _given(self, names: Iterable[str]) -> dict[str, Any]:
         """The named settings that the user has set, to hand to another stage."""
         return {name: self._get(name) for name in names if name in self.settings and self.isSet(name)}

@@ -84,6 +84,10 @@ class Limits:
     """A cell with more than this many times ``cellSize`` queries, and its square in references, is divided again."""
     pairs_for_copy: int = 500
     """Pairs for each reference that repay sending the references to one more task."""
+    svm_rows: int = 10_000
+    """Rows that SVM-SMOTE fits its machine on, in a time that grows with their square."""
+    rows_for_centre: int = 100
+    """A class with more rows than this for each of its centroids is thinned before it is clustered."""
 
     # Training and evaluation.
     cascade_values_in_task: int = 2**25

@@ -40,7 +40,7 @@ class TableSchema:
         """The columns that the stage's settings name."""
         known = [stage._get("positiveLabel"), *(stage._get("counts") or ())]
         schema = cls.checked(df, stage.getLabelCol(), stage.getIdCol(), stage._get("strataCols") or (), known)
-        if "inputCols" not in stage.settings:
+        if not stage._reads_features():
             return schema
         given = stage.getInputCols(), stage.getFeaturesCol(), stage.getCategoricalCols()
         return replace(schema, features=feature_columns(df, *given, schema.label, schema.id))

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
-from spark_imbal.engine.exchange import exchange, exchange_rows, partitions_for
+from spark_imbal.engine.exchange import exchange, gathered, partitions_for
 from spark_imbal.engine.frames import (
     BLOB,
     Batches,
@@ -130,14 +130,20 @@ def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) ->
 def solve(
     frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Blocks], Result], in_one_task: bool
 ) -> Result:
-    """Run an algorithm on the frame's rows. In one task it saves a Spark job for each pass, with the same result."""
-    if in_one_task:
-        result = exchange_rows(
-            frame, lambda chunk: [(0, prepare(chunk))], 1, lambda _, parts: [blob(algorithm(LocalBlocks(parts)))]
-        )
-        return collect_blobs(result)[0]
+    """Run an algorithm on the frame's rows."""
+    return solve_blocks(as_blocks(frame, prepare), algorithm, in_one_task)
+
+
+def as_blocks(frame: DataFrame, prepare: Callable[[pa.Table], Block]) -> DataFrame:
     sent, read = packed(frame)
-    with SparkBlocks(mapped(sent, lambda batches: (blob(prepare(rows)) for rows in read(batches)), BLOB)) as blocks:
+    return mapped(sent, lambda batches: (blob(prepare(rows)) for rows in read(batches)), BLOB)
+
+
+def solve_blocks(frame: DataFrame, algorithm: Callable[[Blocks], Result], in_one_task: bool) -> Result:
+    """Run an algorithm on a frame of blocks. In one task it saves a Spark job for each pass, with the same result."""
+    if in_one_task:
+        return collect_blobs(gathered(frame, lambda parts: algorithm(LocalBlocks(parts))))[0]
+    with SparkBlocks(frame) as blocks:
         return algorithm(blocks)
 
 

@@ -52,6 +52,13 @@ def exchange(
     return mapped(payloads.sortWithinPartitions("task", "piece"), unpack, schema)
 
 
+def gathered(blobs: DataFrame, work: Callable[[list[Any]], Any]) -> DataFrame:
+    """``work`` on all the values of a frame of blobs, in one task. They arrive in no fixed order."""
+    numbered = blobs.selectExpr("blob", "monotonically_increasing_id() as piece")
+    together = numbered.repartition(1).sortWithinPartitions("piece")
+    return mapped(together, lambda batches: [blob(work(list(unblob(batches))))], BLOB)
+
+
 def _by_task(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
     for batch in batches:
         for task, start, size in zip(*np.unique(batch["task"].to_numpy(), return_index=True, return_counts=True)):

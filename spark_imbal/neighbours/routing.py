@@ -10,6 +10,7 @@ import pyarrow as pa
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import Block, by_value
 from spark_imbal.kernels.neighbours import cells
+from spark_imbal.kernels.neighbours.editing import Cell
 from spark_imbal.kernels.neighbours.knn import Points, nearest_others
 from spark_imbal.kernels.neighbours.space import Space
 
@@ -93,11 +94,25 @@ class Router:
                 payload = table.take(row[pairs]).append_column("asks", pa.array(asked[pairs]))
                 yield int(self.first_tasks[index]) + number, payload
 
-    def answer(self, task: int, payloads: list[pa.Table]) -> NeighbourGraph | None:
+    def _received(self, task: int, payloads: list[pa.Table]) -> tuple[Plan, pa.Table]:
         plan = self.plans[np.searchsorted(self.first_tasks, task, side="right") - 1]
         # In key order, so that tied distances go to the same row whatever order the payloads came in.
         table = pa.concat_tables(payloads).sort_by("key").combine_chunks()
         payloads.clear()
+        return plan, table
+
+    def cells(self, task: int, payloads: list[pa.Table]) -> Iterator[tuple[Cell, pa.Table]]:
+        """A task's cells, each with its rows."""
+        plan, table = self._received(task, payloads)
+        keys, cohorts, points = table["key"].to_numpy(), table["cohort"].to_numpy(), self._points(table, plan)
+        asks = arrays.flags(table["asks"])
+        for rows, owned in cells.inner_cells(points, keys, asks, self.k, plan.cell_sizes, plan.region.lends):
+            if owned.any():
+                cell = Cell(points[rows], keys[rows], cohorts[rows], self.class_of[cohorts[rows]], owned)
+                yield cell, table.take(rows)
+
+    def answer(self, task: int, payloads: list[pa.Table]) -> NeighbourGraph | None:
+        plan, table = self._received(task, payloads)
         keys, cohorts = table["key"].to_numpy(), table["cohort"].to_numpy()
         queries = np.flatnonzero(arrays.flags(table["asks"]))
         references = np.flatnonzero(np.isin(cohorts, plan.join.reference_cohorts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +13,38 @@ from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import RowStats, held_stats, streamed
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import BLOB, among, blob
+from spark_imbal.engine.frames import BLOB, Batches, among, blob, by_cohort
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import picked
-from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value
+from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value, take
 from spark_imbal.kernels.neighbours import cells
 from spark_imbal.kernels.neighbours.closest import Probe
-from spark_imbal.kernels.neighbours.space import Space
+from spark_imbal.kernels.neighbours.editing import Cell
+from spark_imbal.kernels.random.hashing import POSITIONS
 from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin, Plan, Router
+from spark_imbal.neighbours.sample import RowMeasure, Sample
+
+CELL_SIZE = 4_000
+CellWork = Callable[[Cell, pa.Table], Batches]
 
 
 class Search:
     def __init__(self, rows: Keyed, standardise: bool, mode: str, cell_size: int) -> None:
         self.rows, self.table, self.mode, self.cell_size = rows, rows.table, mode, cell_size
         self._cell_sizes = cells.CellSizes(cell_size, LIMITS.cells, LIMITS.nesting_factor)
-        self._sample, self._weights = rows.sample(self.table.features.columns)
         self._width = max(self.table.features.stored, 8)
-        self._sample_cohorts = self._sample["cohort"].to_numpy()
-        classes = self.table.class_of[self._sample_cohorts]
-        self.space = Space.fit(self.table.features, self._sample, classes, self._weights, standardise)
+        self.sample = Sample(rows, standardise)
+        self.space, self._rows_in, self._weights = self.sample.space, self.table.sizes, self.sample.weights
+
+    def keep_apart(self, set_of: RowMeasure, diameter: float) -> None:
+        """From now on, look for neighbours within numbered sets of rows. ``diameter`` is about the longest distance."""
+        self.space = replace(self.space, apart=lambda rows: set_of(rows) * 4.0 * diameter)
+
+    def thinned(self, frame: DataFrame, shares: np.ndarray, kept: str) -> DataFrame:
+        """A random share of each cohort, and the rows that meet an SQL condition. Later searches plan for so many."""
+        self._rows_in, self._weights = self.table.sizes * shares, self.sample.weights * shares[self.sample.cohorts]
+        bounds = by_cohort((shares * POSITIONS).tolist())
+        return frame.where(f"{kept} or shiftrightunsigned(xxhash64(key, -2L), 11) < {bounds}")
 
     def against_all(self, cohorts: Iterable[int]) -> list[NeighbourJoin]:
         """These cohorts' rows against every row of their stratum."""
@@ -64,7 +78,7 @@ class Search:
         if len(joins) != 1:
             return False
         queries, references = self._sizes(joins[0])
-        in_sample = np.isin(self._sample_cohorts, joins[0].query_cohorts).sum()
+        in_sample = np.isin(self.sample.cohorts, joins[0].query_cohorts).sum()
         return in_sample == queries <= min(LIMITS.streamed_neighbours / k, references / LIMITS.streamed_ratio)
 
     def _streamed(self, frame: DataFrame, join: NeighbourJoin, k: int) -> NeighbourGraph:
@@ -76,12 +90,12 @@ class Search:
             points = space.points(rows, class_of[cohorts], penalty_class)
             return {"references": points, "keys": rows["key"].to_numpy(), "cohorts": cohorts}
 
-        asking = self._sample.filter(np.isin(self._sample_cohorts, join.query_cohorts))
+        asking = self.sample.table.filter(np.isin(self.sample.cohorts, join.query_cohorts))
         (points, keys, cohorts), (queries, references) = read(asking).values(), self._sizes(join)
-        centres, answers = None, self._weights * np.isin(self._sample_cohorts, join.reference_cohorts)
+        centres, answers = None, self._weights * np.isin(self.sample.cohorts, join.reference_cohorts)
         if not self._is_exact(join, k):
-            order = cells.fair_order(self._sample["key"].to_numpy(), answers)[: np.count_nonzero(answers)]
-            outline = cells.sketch(read(self._sample.take(order))["references"])
+            order = cells.fair_order(self.sample.keys, answers)[: np.count_nonzero(answers)]
+            outline = cells.sketch(read(self.sample.table.take(order))["references"])
             centres = cells.find_centres(outline, min(int(references // self.cell_size), LIMITS.streamed_cells), k + 1)
         log.info("Searching for neighbours %s", "exactly" if centres is None else "within cells")
         probe = Probe(points, keys, k, centres)
@@ -100,7 +114,7 @@ class Search:
         return NeighbourGraph(asking, all_keys, all_cohorts, class_of[all_cohorts], *answer)
 
     def _sizes(self, join: NeighbourJoin) -> tuple[float, float]:
-        return float(self.table.sizes[join.query_cohorts].sum()), float(self.table.sizes[join.reference_cohorts].sum())
+        return float(self._rows_in[join.query_cohorts].sum()), float(self._rows_in[join.reference_cohorts].sum())
 
     def _smallest_class(self, join: NeighbourJoin) -> int:
         return int(self.table.class_of[min(join.query_cohorts, key=lambda cohort: self.table.sizes[cohort])])
@@ -115,19 +129,65 @@ class Search:
         farthest: bool = False,
     ) -> tuple[DataFrame, int]:
         """``work`` on every answer, and its number of partitions. A row whose ``times`` is 0 does not ask."""
-        plans = [self._plan(join, k, farthest) for join in joins]
-        router = Router(self.space, self.table.class_of, plans, k, farthest)
+        router = Router(self.space, self.table.class_of, [self._plan(join, k, farthest) for join in joins], k, farthest)
+
+        def receive(task: int, payloads: list[pa.Table]) -> Batches:
+            graph = router.answer(task, payloads)
+            return work(graph) if graph else []
+
+        return self._routed(frame, router, receive, schema)
+
+    def verdicts(self, judge: Callable[[Cell], np.ndarray], k: int) -> AbstractContextManager[RowStats]:
+        """Show ``judge`` every cell of every stratum. Keep each row's ``verdict`` from its own cell, unless it is 0."""
+
+        def note(cell: Cell, _: pa.Table) -> Batches:
+            block = {"cohort": cell.cohorts, "key": cell.keys, "verdict": judge(cell)}
+            return [blob(take(block, cell.owned & (block["verdict"] != 0)))]
+
+        narrow = picked(self.rows.frame, self.table.features.columns, "cohort", "key")
+        notes, partitions = self._in_cells(narrow, self.against_all(range(len(self.table.sizes))), k, note, BLOB, True)
+        return held_stats(notes, self.table.rows, partitions)
+
+    def in_cells_of_cohorts(
+        self, frame: DataFrame, cohorts: Iterable[int], work: CellWork, schema: T.StructType
+    ) -> DataFrame:
+        """``work`` on cells that divide each of these cohorts, so that a row is in just one."""
+        joins = [NeighbourJoin([int(cohort)], [int(cohort)]) for cohort in cohorts]
+        return self._in_cells(frame, joins, 1, work, schema, lends=False)[0]
+
+    def _in_cells(
+        self,
+        frame: DataFrame,
+        joins: list[NeighbourJoin],
+        k: int,
+        work: CellWork,
+        schema: T.StructType | str,
+        lends: bool,
+    ) -> tuple[DataFrame, int]:
+        plans = [self._plan(join, k, farthest=False) for join in joins]
+        for plan in plans:  # A cell's rows are decided together, so no two tasks can share them.
+            plan.region.copies, plan.region.lends = np.ones_like(plan.region.copies), lends
+        router = Router(self.space, self.table.class_of, plans, k, farthest=False)
+
+        def receive(task: int, payloads: list[pa.Table]) -> Batches:
+            return (batch for cell in router.cells(task, payloads) for batch in work(*cell))
+
+        return self._routed(frame, router, receive, schema)
+
+    def _routed(
+        self,
+        frame: DataFrame,
+        router: Router,
+        receive: Callable[[int, list[pa.Table]], Batches],
+        schema: T.StructType | str,
+    ) -> tuple[DataFrame, int]:
+        plans, joins = router.plans, [plan.join for plan in router.plans]
         approximate = sum(plan.cell_sizes is not None or plan.region.outermost is not None for plan in plans)
         log.info("Searching for neighbours %s", "within cells" if approximate else "exactly")
         involved = {cohort for join in joins for cohort in (*join.query_cohorts, *join.reference_cohorts)}
         if len(involved) < len(self.table.sizes):
             frame = frame.where(among("cohort", sorted(involved)))
         partitions = partitions_for(sum(plan.work for plan in plans), most=int(router.first_tasks[-1]))
-
-        def receive(task: int, payloads: list[pa.Table]) -> Iterable[pa.RecordBatch]:
-            graph = router.answer(task, payloads)
-            return work(graph) if graph else []
-
         return exchange_rows(frame, router.send, partitions, receive, schema), partitions
 
     def _is_exact(self, join: NeighbourJoin, k: int) -> bool:
@@ -161,7 +221,7 @@ class Search:
         return Plan(join, self._cells(join, k, smallest, share, farthest), smallest, self._cell_sizes, work)
 
     def _cells(self, join: NeighbourJoin, k: int, penalty_class: int, share: float, farthest: bool) -> cells.Region:
-        sides = [np.isin(self._sample_cohorts, cohorts) for cohorts in (join.query_cohorts, join.reference_cohorts)]
+        sides = [np.isin(self.sample.cohorts, cohorts) for cohorts in (join.query_cohorts, join.reference_cohorts)]
         totals = self._sizes(join)
         rows_in_task = max(4 * LIMITS.search_values_in_task / self._width, 4 * self.cell_size, 8 * (k + 1))
         if sides[1].sum() < 2 * (k + 1):
@@ -169,7 +229,7 @@ class Search:
             region.splits = cells.tasks_for(totals[1], rows_in_task)
             return region
         used = np.flatnonzero(sides[0] | sides[1])
-        sample, classes = self._sample.take(used), self.table.class_of[self._sample_cohorts[used]]
+        sample, classes = self.sample.table.take(used), self.table.class_of[self.sample.cohorts[used]]
         outline, keys = cells.sketch(self.space.points(sample, classes, penalty_class)), sample["key"].to_numpy()
         asks, answers = (self._weights[used] * side[used] for side in sides)
         if farthest:

@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from spark_imbal.core.schema import quoted
 from spark_imbal.engine.draws import allocated_value
 from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.naming import PREFIX
-from spark_imbal.engine.portable import cast_to, portable
+from spark_imbal.engine.new_rows import RowMaker
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.interpolation import makers
 from spark_imbal.kernels.neighbours.space import Features
@@ -23,6 +22,7 @@ from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import Search
 
 _RIVAL = f"{PREFIX}rival"
+OUTWARD = f"{PREFIX}outward"
 
 
 class Parents(NamedTuple):
@@ -30,6 +30,8 @@ class Parents(NamedTuple):
     """The keyed rows, each with its number of children in ``times``."""
     added: np.ndarray
     """The children of each cohort."""
+    out_step: float | None = None
+    """When set, a parent whose column ``OUTWARD`` is 1 moves up to this far away from its neighbour."""
 
 
 def even_parents(search: Search, added: np.ndarray) -> Parents:
@@ -45,21 +47,10 @@ def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
     With an id, the result ends with the ids of each row's ``parent`` and ``neighbor``. Where ``parents`` comes
     from ``with_rivals``, the row of another class is one more partner, which is approached only half way.
     """
-    table, added = search.table, parents.added
-    key = table.names[table.schema.id] if table.schema.id else None
-    awkward = {each.name: each.dataType for each in table.frame.schema if portable(each.dataType) != each.dataType}
-    frame = cast_to(parents.frame, {name: portable(kind) for name, kind in awkward.items()})
-    fields = [
-        T.StructField(field.name, portable(field.dataType), field.nullable or field.name == key)
-        for field in table.frame.schema.fields[:-1]
-    ]
-    names = [field.name for field in fields]
-    ids = [
-        T.StructField(end, field.dataType) for field in fields if field.name == key for end in ("parent", "neighbor")
-    ]
+    table, added, maker = search.table, parents.added, RowMaker(search.table)
     joins = [NeighbourJoin([cohort], [cohort], int(added[cohort])) for cohort in np.flatnonzero(added).tolist()]
-    children, _ = search.run(frame, joins, k, _Synthesis(table.features, names, key), T.StructType(fields + ids))
-    return cast_to(children, awkward)
+    work = _Synthesis(table.features, maker.names, maker.id, parents.out_step)
+    return maker.restored(search.run(maker.portable(parents.frame), joins, k, work, maker.schema_with_ends)[0])
 
 
 def nearest_rival(graph: NeighbourGraph) -> np.ndarray:
@@ -82,6 +73,7 @@ class _Synthesis:
     features: Features
     names: list[str]
     id_name: str | None
+    out_step: float | None
 
     def __call__(self, graph: NeighbourGraph) -> Iterator[pa.RecordBatch]:
         table, seeds, choices = graph.table, graph.queries, graph.neighbours
@@ -105,6 +97,8 @@ class _Synthesis:
             keys = mix(graph.keys[parent], numbers - last[seed])
             choice = (uniform(keys, 0) * choices.shape[1]).astype(np.intp)
             partner, steps = choices[seed, choice], uniform(keys, 1) * np.where(choice < k, 1, 0.5)
+            if self.out_step is not None:
+                steps *= np.where(arrays.numbers(table[OUTWARD].take(parent)) == 1, -self.out_step, 1)
             columns = {
                 name: make[name](seed, partner, steps) if name in make else copied[name].take(parent)
                 for name in self.names

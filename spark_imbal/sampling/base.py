@@ -13,9 +13,14 @@ from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
+from spark_imbal.engine.blocks import RowStats
+from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed, keyed
+from spark_imbal.engine.naming import picked
 from spark_imbal.engine.steady import steady
 from spark_imbal.engine.table import Table
+from spark_imbal.kernels.blocks import take
+from spark_imbal.kernels.random.boundaries import lowest, places
 
 SAMPLER = {
     **ROWS,
@@ -87,3 +92,14 @@ class Sampler(TrainOnly):
             outputs[name] = F.when(F.lit(added), ends).otherwise(None)
         # The union names its columns after the original rows', so the added rows' need no names that could clash.
         return [value if added else value.alias(name) for name, value in outputs.items()]
+
+
+def with_lowest(rows: Keyed, stats: RowStats, final: np.ndarray) -> tuple[DataFrame, int]:
+    """The table with each cohort cut to its rows of the lowest ``rank``, and how many rows that falls short by."""
+    cut, cohorts = np.flatnonzero(final < rows.table.sizes).tolist(), len(final)
+    sizes = stats.blocks.total(lambda block: np.bincount(block["cohort"], minlength=cohorts))
+    kept = lowest(stats.blocks, lambda block: places(block["cohort"], block["key"], block["rank"]), sizes, final)
+    keys = stats.to_frame("key", select=lambda block: take(block, kept(block)))
+    chosen = picked(rows.frame.join(keys, "key", "semi"), rows.frame.columns)
+    sample = rows.table.restored(rows.frame.where(~among("cohort", cut)).union(chosen))
+    return sample, int(np.maximum(final - sizes, 0)[cut].sum())

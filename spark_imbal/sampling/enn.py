@@ -2,13 +2,24 @@
 
 import numpy as np
 
-from spark_imbal.core.settings import Setting
+from spark_imbal.core.settings import Setting, one_of
+from spark_imbal.kernels.neighbours.editing import outvoted
 from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH
 from spark_imbal.sampling.shapes import Cleaner
 
+EDITING = {
+    **SEARCH,
+    "k": Setting(3, "Neighbours, of any class, that judge a row.", NEIGHBOURS),
+    "vote": Setting(
+        "unanimous",
+        "A row stays if all its neighbours share its class, or if that is their commonest. The first class wins a tie.",
+        one_of("unanimous", "majority"),
+    ),
+}
+
 
 class EditedNearestNeighbours(Cleaner):
-    """Remove rows that have another class among their k nearest. The smallest class stays.
+    """Remove rows that have another class among their k nearest, or are outvoted by one. The smallest class stays.
 
     Returns
     -------
@@ -27,7 +38,7 @@ class EditedNearestNeighbours(Cleaner):
     [88, 89]
     """
 
-    settings = {**SEARCH, "k": Setting(3, "Neighbours that must all share a row's class.", NEIGHBOURS)}
+    settings = EDITING
 
     def reject(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        return (neighbour_classes != classes[:, None]).any(axis=1)
+        return outvoted(classes, neighbour_classes, self.getVote())

@@ -7,15 +7,12 @@ from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import warn_of_unused
 from spark_imbal.core.settings import Setting, one_of
-from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed
-from spark_imbal.engine.naming import picked
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.blocks import Block, take
-from spark_imbal.kernels.random.boundaries import lowest, places
+from spark_imbal.kernels.blocks import Block
 from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import Search
-from spark_imbal.sampling.base import TARGETS
+from spark_imbal.sampling.base import TARGETS, with_lowest
 from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
 
 
@@ -65,21 +62,16 @@ class NearMiss(NeighbourSampler):
         cut, minority = np.flatnonzero(final < table.sizes).tolist(), _minority_cohorts(table)
         joins = [NeighbourJoin([cohort], [minority[table.stratum_of[cohort]]]) for cohort in cut]
         candidates = self._shortlisted(search, joins) if variant == 3 else rows.frame
-        sign, cohorts = -1 if variant == 3 else 1, len(final)
+        sign = -1 if variant == 3 else 1
 
         def ranked(graph: NeighbourGraph) -> Block:
-            return graph.stats(distance=sign * graph.distances.mean(axis=1))
+            return graph.stats(rank=sign * graph.distances.mean(axis=1))
 
         with search.row_stats(joins, self.getK(), ranked, candidates, farthest=variant == 2) as stats:
-            sizes = stats.blocks.total(lambda block: np.bincount(block["cohort"], minlength=cohorts))
-            kept = lowest(
-                stats.blocks, lambda rows: places(rows["cohort"], rows["key"], rows["distance"]), sizes, final
-            )
-            keys = stats.to_frame("key", select=lambda block: take(block, kept(block)))
-        if short := int(np.maximum(final - sizes, 0)[cut].sum()):
+            sample, short = with_lowest(rows, stats, final)
+        if short:
             warnings.warn(f"NearMiss 3 ends {short:,} rows below its target. Raise m to shortlist more.", stacklevel=2)
-        chosen = picked(rows.frame.join(keys, "key", "semi"), rows.frame.columns)
-        return table.restored(rows.frame.where(~among("cohort", cut)).union(chosen))
+        return sample
 
     def _shortlisted(self, search: Search, joins: list[NeighbourJoin]) -> DataFrame:
         """The minority rows, and the m nearest to each."""

@@ -13,7 +13,7 @@ from spark_imbal.engine.shipping import Shipped
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.neighbours.hooks import Hook, HookError
 from spark_imbal.neighbours.routing import NeighbourGraph
-from spark_imbal.neighbours.search import Search
+from spark_imbal.neighbours.search import CELL_SIZE, Search
 from spark_imbal.sampling.base import SAMPLER, Sampler
 
 NEIGHBOURS = whole(1, 1_000)
@@ -24,7 +24,7 @@ SEARCH = {
     "knn": Setting(
         "auto", "Search exactly, within cells, or exactly while that is cheap.", one_of("auto", "exact", "approximate")
     ),
-    "cellSize": Setting(4_000, "About how many rows a cell of an approximate search owns.", whole(10, 1_000_000)),
+    "cellSize": Setting(CELL_SIZE, "About how many rows a cell of an approximate search owns.", whole(10, 1_000_000)),
 }
 
 Measure = Callable[[NeighbourGraph], np.ndarray]

@@ -3,12 +3,15 @@
 import numpy as np
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.errors import ImbalError, warn_of_unused
 from spark_imbal.core.schema import quoted
-from spark_imbal.core.settings import FLAG, Setting
+from spark_imbal.core.settings import FEATURES, FLAG, Setting, number
 from spark_imbal.engine.draws import drawn_rows
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import picked
+from spark_imbal.engine.table import Table
 from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
+from spark_imbal.sampling.smoothing import smoothed
 
 
 class RandomUnderSampler(Sampler):
@@ -38,10 +41,17 @@ class RandomUnderSampler(Sampler):
 class RandomOverSampler(Sampler):
     """Keep every row, and add uniform draws from each small class.
 
+    With ``shrinkage`` this is the smoothed bootstrap: a copy's numeric features get normal noise, in proportion to
+    their standard deviations in its class, and its id is null.
+
     Returns
     -------
     DataFrame
         From ``transform``: the original rows and the copies.
+
+    References
+    ----------
+    Menardi and Torelli (2014), "Training and Assessing Classification Rules with Imbalanced Data".
 
     Examples
     --------
@@ -51,12 +61,35 @@ class RandomOverSampler(Sampler):
     [Row(label=False, count=90), Row(label=True, count=30)]
     """
 
-    settings = {**SAMPLER, **TARGETS, **ADDS_ROWS}
+    settings = {
+        **SAMPLER,
+        **TARGETS,
+        **ADDS_ROWS,
+        **FEATURES,
+        "shrinkage": Setting(
+            0.0, "The width of the noise on a copy's numeric features. 0 reads no features.", number(0)
+        ),
+    }
     _grows = True
+
+    def _reads_features(self) -> bool:
+        return self.getShrinkage() > 0
+
+    def _check(self, table: Table, final: np.ndarray) -> None:
+        features = table.features
+        if not self._reads_features():
+            for name in self._given(FEATURES):
+                warn_of_unused(name, "without shrinkage the copies are exact")
+        elif features.sparse:
+            raise ImbalError("shrinkage would fill every slot of these sparse vectors. Leave it out, or use SMOTE.")
+        elif not features.numeric and features.width == len(features.nominal_slots):
+            raise ImbalError("shrinkage moves numeric features, but all of these are categories. Leave it out.")
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table = rows.table
         copies = drawn_rows(rows, (final - table.sizes).tolist(), [True] * len(final))
+        if self._reads_features():
+            return self._with_added(table, smoothed(rows, copies, self.getShrinkage()))
         key = self.getIdCol()
         ends = [f"{quoted(table.names[key])} as {end}" for end in ("parent", "neighbor")] if key else []
         return self._with_added(table, picked(copies, table.columns, *ends))

@@ -23,7 +23,47 @@ from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, Measure, 
 SYNTHESIS = {**SEARCH, **TARGETS, **ADDS_ROWS, "k": Setting(5, "Neighbours to interpolate toward.", NEIGHBOURS)}
 
 
-class Synthesiser(NeighbourSampler):
+class Interpolator(NeighbourSampler):
+    """A sampler that adds rows between parents and their k nearest rows of the same class."""
+
+    _grows = True
+
+    def _parents(self, search: Search, added: np.ndarray) -> Parents:
+        raise NotImplementedError
+
+    def _check(self, table: Table, final: np.ndarray) -> None:
+        for cohort in np.flatnonzero(final > table.sizes).tolist():
+            self._require(table.describe(cohort), table.sizes[cohort], "k")
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        search = self._search(rows)
+        parents = self._parents(search, final - rows.table.sizes)
+        return self._with_added(rows.table, synthesise(search, parents, self.getK()))
+
+    def _shared_out(self, search: Search, stats: RowStats, added: np.ndarray, *carried: str) -> Parents:
+        """Share the new rows among the rows of ``stats`` in proportion to their ``weight``."""
+        table, name, most = search.table, type(self).__name__, LIMITS.distinct_weights
+        tiers = stats.blocks.total(lambda block: Tiers.of(block, most))
+        if len(tiers.codes) > most:
+            raise ImbalError(
+                f"{name} gives more than {most:,} distinct weights, counted in each class and stratum. Round the"
+                " weights, or use coarser strata."
+            )
+        has_parents = np.isin(np.arange(len(added)), tiers.cohorts)
+        totals = np.bincount(table.class_of, added).astype(np.int64)
+        for index in np.setdiff1d(np.flatnonzero(totals), table.class_of[has_parents]):
+            raise ImbalError(
+                f"{name} has no parents in class {table.classes[index]!r}: every row has the weight 0, as happens when"
+                " no row is near the border with another class. Use SMOTE, which needs no border."
+            )
+        if added[~has_parents].any():
+            log.info("Strata with no parents hand their share to the others")
+            added = table.shared_out(totals.tolist(), table.sizes * has_parents)
+        times = stats.to_frame("key", "times", *carried, select=apportion(stats.blocks, tiers, added))
+        return Parents(search.rows.frame.join(times, "key", "left").fillna({"times": 0}), added)
+
+
+class Synthesiser(Interpolator):
     """The base of a sampler that adds rows between neighbours. A subclass defines ``weigh``.
 
     ``weigh`` gives each row of a growing class a weight, from its k nearest rows of any class. The new rows are shared
@@ -47,7 +87,6 @@ class Synthesiser(NeighbourSampler):
     """
 
     settings = SYNTHESIS
-    _grows = True
     _weighed_among = "k"
     """The setting that says how many neighbours ``weigh`` sees."""
 
@@ -64,53 +103,30 @@ class Synthesiser(NeighbourSampler):
         return super()._transform(dataset)
 
     def _check(self, table: Table, final: np.ndarray) -> None:
-        growing = np.flatnonzero(final > table.sizes).tolist()
-        for cohort in growing:
-            self._require(table.describe(cohort), table.sizes[cohort], "k")
-        self._require_in_strata(table, growing, self._weighed_among)
-
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
-        search = self._search(rows)
-        parents = self._parents(search, final - rows.table.sizes)
-        return self._with_added(rows.table, synthesise(search, parents, self.getK()))
+        super()._check(table, final)
+        self._require_in_strata(table, np.flatnonzero(final > table.sizes).tolist(), self._weighed_among)
 
     def _parents(self, search: Search, added: np.ndarray) -> Parents:
         with self._weighed(search, added) as stats:
             return self._shared_out(search, stats, added)
 
     @contextmanager
-    def _weighed(self, search: Search, added: np.ndarray, **more: Measure) -> Iterator[RowStats]:
-        """The ``weight`` of each row of the growing cohorts, and any other measures, from one search."""
+    def _weighed(
+        self, search: Search, added: np.ndarray, among: Measure = lambda graph: np.ones(1), **more: Measure
+    ) -> Iterator[RowStats]:
+        """The ``weight`` of each row of the growing cohorts, and any other measures, from one search.
+
+        Only a row for which ``among`` is true has any weight.
+        """
         with self._hook("weigh", gives_weights=True) as weigh:
 
             def note(graph: NeighbourGraph) -> Block:
-                return graph.stats(weight=weigh(*graph.surroundings), **{name: of(graph) for name, of in more.items()})
+                weight = weigh(*graph.surroundings) * among(graph)
+                return graph.stats(weight=weight, **{name: of(graph) for name, of in more.items()})
 
             joins = search.against_all(np.flatnonzero(added))
             with search.row_stats(joins, self._get(self._weighed_among), note) as stats:
                 yield stats
-
-    def _shared_out(self, search: Search, stats: RowStats, added: np.ndarray, *carried: str) -> Parents:
-        """Share the new rows among the rows of ``stats`` in proportion to their ``weight``."""
-        table, name, most = search.table, type(self).__name__, LIMITS.distinct_weights
-        tiers = stats.blocks.total(lambda block: Tiers.of(block, most))
-        if len(tiers.codes) > most:
-            raise ImbalError(
-                f"{name} gives more than {most:,} distinct weights, counted in each class and stratum. Round the"
-                " weights, or use coarser strata."
-            )
-        has_parents = np.isin(np.arange(len(added)), tiers.cohorts)
-        totals = np.bincount(table.class_of, added).astype(np.int64)
-        for index in np.setdiff1d(np.flatnonzero(totals), table.class_of[has_parents]):
-            raise ImbalError(
-                f"{name} has no parents in class {table.classes[index]!r}: every row has the weight 0, as happens when"
-                " no row is near the border with another class. Use SMOTE, which needs no border."
-            )
-        if added[~has_parents].any():
-            log.info("Strata with no parents hand their share to the others")
-            added = table.shared_out(totals.tolist(), table.sizes * has_parents)
-        times = stats.to_frame("key", "times", *carried, select=apportion(stats.blocks, tiers, added))
-        return Parents(search.rows.frame.join(times, "key", "left").fillna({"times": 0}), added)
 
 
 class Cleaner(NeighbourSampler):

@@ -2,57 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Any
 
-from spark_imbal.classifiers.boosting import AdaBoostClassifier, AdaCostClassifier
-from spark_imbal.classifiers.cascades import BalanceCascadeClassifier, SelfPacedEnsembleClassifier
-from spark_imbal.classifiers.cost_tree import CostSensitiveTreeClassifier
-from spark_imbal.classifiers.independent import BalancedRandomForestClassifier, EasyEnsembleClassifier
-from spark_imbal.classifiers.rare_event import RareEventClassifier
-from spark_imbal.classifiers.rus_boost import RUSBoostClassifier
+from spark_imbal.core import methods
 from spark_imbal.core.costs import Costs, _Matrix
 from spark_imbal.core.errors import ImbalError, hint, listed
 from spark_imbal.core.labels import Label
 from spark_imbal.core.persistence import Stage
-from spark_imbal.core.settings import OUTPUTS
+from spark_imbal.core.settings import FEATURES, OUTPUTS
 from spark_imbal.decisions.calibrator import Calibrator
 from spark_imbal.decisions.minimum_risk import MinimumRisk
 from spark_imbal.decisions.tuner import CONSTRAINTS, ThresholdTuner
 from spark_imbal.decisions.weighter import ClassWeighter
-from spark_imbal.sampling.adasyn import ADASYN
-from spark_imbal.sampling.borderline import BorderlineSMOTE
-from spark_imbal.sampling.combined import SMOTEENN, SMOTETomek
-from spark_imbal.sampling.enn import EditedNearestNeighbours
-from spark_imbal.sampling.near_miss import NearMiss
-from spark_imbal.sampling.random import RandomOverSampler, RandomUnderSampler
-from spark_imbal.sampling.smote import SMOTE
-from spark_imbal.sampling.tomek import TomekLinks
 from spark_imbal.workflow.pipeline import Pipeline
 
-SAMPLERS: dict[str, type[Stage]] = {
-    "random-under": RandomUnderSampler,
-    "random-over": RandomOverSampler,
-    "smote": SMOTE,
-    "borderline-smote": BorderlineSMOTE,
-    "adasyn": ADASYN,
-    "tomek-links": TomekLinks,
-    "enn": EditedNearestNeighbours,
-    "near-miss": NearMiss,
-    "smote-enn": SMOTEENN,
-    "smote-tomek": SMOTETomek,
-}
-CLASSIFIERS: dict[str, type[Stage]] = {
-    "rare-event": RareEventClassifier,
-    "plain": EasyEnsembleClassifier,
-    "easy-ensemble": EasyEnsembleClassifier,
-    "balance-cascade": BalanceCascadeClassifier,
-    "self-paced": SelfPacedEnsembleClassifier,
-    "balanced-forest": BalancedRandomForestClassifier,
-    "rus-boost": RUSBoostClassifier,
-    "cost-tree": CostSensitiveTreeClassifier,
-    "ada-boost": AdaBoostClassifier,
-    "ada-cost": AdaCostClassifier,
-}
+
+def _classes(paths: Mapping[str, str]) -> dict[str, type[Stage]]:
+    return {name: resolve_name(f"spark_imbal.{path}") for name, path in paths.items()}
+
+
+SAMPLERS, CLASSIFIERS = _classes(methods.SAMPLERS), _classes(methods.CLASSIFIERS)
 
 _PLAIN = {"numEstimators": 1, "ratio": 0}
 _WEIGHT = "spark_imbal_weight"
@@ -83,7 +53,16 @@ def _named(name: str, known: Mapping[str, type[Stage]], role: str) -> type[Stage
 
 
 def make_sampler(name: str, task: Task, settings: Mapping[str, Any]) -> Any:
-    return task.stage(_named(name, SAMPLERS, "sampler")).setParams(**settings)
+    kind = _named(name, SAMPLERS, "sampler")
+    return task.stage(kind, **{} if reads_features(name, settings) else _no_features(kind)).setParams(**settings)
+
+
+def reads_features(sampler: str, settings: Mapping[str, Any]) -> bool:
+    return _named(sampler, SAMPLERS, "sampler")(**settings)._reads_features()
+
+
+def _no_features(kind: type[Stage]) -> dict[str, None]:
+    return dict.fromkeys(FEATURES.keys() & kind.settings.keys())
 
 
 @dataclass(frozen=True)
@@ -98,7 +77,10 @@ class Recipe:
     """Each goes to the first stage that has it; ``sampler.NAME`` or ``method.NAME`` says which."""
 
     def pipeline(self, task: Task) -> Pipeline:
-        stages = {"sampler": make_sampler(self.sampler, task, {})} if self.sampler else {}
+        # Shrinkage decides whether a random sampler reads features, and so which stage their settings go to.
+        shrinkage = self.set.get("sampler.shrinkage", self.set.get("shrinkage"))
+        first = {} if shrinkage is None else {"shrinkage": shrinkage}
+        stages = {"sampler": make_sampler(self.sampler, task, first)} if self.sampler else {}
         stages |= {"weights": task.stage(ClassWeighter, weightCol=_WEIGHT)} if self.weighted else {}
         own = (_PLAIN if self.method == "plain" else {}) | ({"weightCol": _WEIGHT} if self.weighted else {})
         stages["method"] = task.stage(_named(self.method, CLASSIFIERS, "method"), **own)
@@ -123,6 +105,8 @@ BOOSTER = Recipe("rare-event", set={"method.numEstimators": 1, "method.ratio": 0
 def _apply(stages: dict[str, Stage], name: str, value: Any) -> None:
     role, _, setting = name.rpartition(".")
     owners = [stage for own, stage in stages.items() if role in ("", own) and setting in stage.settings]
+    if setting in FEATURES and not role:
+        owners = [stage for stage in owners if stage._reads_features()]
     if not owners:
         known = [f"{own}.{each}" if role else each for own, stage in stages.items() for each in stage.settings]
         kinds = " or ".join(type(stage).__name__ for stage in stages.values())

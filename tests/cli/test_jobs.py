@@ -1,11 +1,14 @@
 """The commands, from flags to the files that they leave."""
 
 import json
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, confusion_matrix
+
+from spark_imbal.workflow.recipes import SAMPLERS
 
 COSTS = "--cost-fp 5 --cost-fn amount"
 SMALL = "--set numEstimators=2"
@@ -151,3 +154,18 @@ def test_bad_input_gets_one_message_and_no_output(refused, payments, command, me
     job, _, flags = command.partition(" ")
     assert message in refused(f"{job} --input in.parquet --output out {flags}")
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "flags", "settings"),
+    [
+        ("random-over", "--set shrinkage=0.5", {"shrinkage": 0.5}),
+        ("cluster-centroids", "--ratio 0.5", {"ratio": 0.5}),
+        ("all-knn", "--set vote=majority", {"vote": "majority"}),
+    ],
+)
+def test_a_sampler_gives_the_same_rows_by_name_as_from_python(spark, cli, payments, method, flags, settings):
+    cli(f"resample --input in.parquet --output out --label y --id id --method {method} {flags}")
+    sampler = SAMPLERS[method](labelCol="y", idCol="id", inputCols=["risk", "amount", "shop"], **settings)
+    expected = sampler.transform(spark.read.parquet(os.path.abspath("in.parquet"))).toPandas()
+    assert sorted(pd.read_parquet("out").risk) == sorted(expected.risk) != sorted(payments.risk)

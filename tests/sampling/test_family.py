@@ -34,6 +34,10 @@ SELECTORS = [
     (si.TomekLinks, {}, under_sampling.TomekLinks()),
     (si.EditedNearestNeighbours, {}, under_sampling.EditedNearestNeighbours()),
     *[(si.NearMiss, {"variant": variant}, under_sampling.NearMiss(version=variant)) for variant in (1, 2, 3)],
+    (si.EditedNearestNeighbours, {"vote": "majority"}, under_sampling.EditedNearestNeighbours(kind_sel="mode")),
+    (si.RepeatedEditedNearestNeighbours, {}, under_sampling.RepeatedEditedNearestNeighbours()),
+    (si.AllKNN, {}, under_sampling.AllKNN()),
+    (si.NeighbourhoodCleaningRule, {}, under_sampling.NeighbourhoodCleaningRule()),
 ]
 
 
@@ -166,7 +170,7 @@ def test_combinations_clean_every_class_of_smotes_output(spark, sampler, oracle)
     assert sorted(values(sampler(inputCols=names(), **EXACT).transform(df), "x0")) == sorted(expected)
 
 
-@pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[1], SELECTORS[3]])
+@pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[1], SELECTORS[3], SELECTORS[7]])
 @at_real_limits
 def test_an_approximate_search_removes_nearly_the_same_rows(spark, sampler, settings, oracle):
     table = blobs((3000, 1000))

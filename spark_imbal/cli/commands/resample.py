@@ -10,12 +10,12 @@ from spark_imbal.core.schema import require_columns
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import table_output
-from spark_imbal.workflow.recipes import SAMPLERS, Task, make_sampler
+from spark_imbal.workflow.recipes import Task, make_sampler, reads_features
 
 
 def run(spark: SparkSession, job: Resample) -> None:
     output = table_output(spark, job, [job.input])
-    takes_features = "inputCols" in SAMPLERS[job.method].settings
+    takes_features = reads_features(job.method, job.params())
 
     def uses(name: str) -> bool:
         is_feature = name in job.features if job.features else name != job.id

@@ -1,5 +1,6 @@
 """Cells of nearby rows, which turn one quadratic neighbour search into many small ones."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,9 +68,9 @@ def find_centres(sample: np.ndarray, cells: int, least: int) -> np.ndarray:
     return centres[owned >= min(least, owned.max())]
 
 
-def memberships(rows: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def memberships(rows: np.ndarray, centres: np.ndarray, lends: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pairs of a row and a cell that holds it, and whether that cell owns it."""
-    cells, distances = nearest_centres(rows, centres, 1 + _LENT_TO)
+    cells, distances = nearest_centres(rows, centres, 1 + _LENT_TO * lends)
     row, order = np.nonzero(distances <= _LENDING_MARGIN * distances[:, :1])
     return row, cells[row, order], order == 0
 
@@ -92,6 +93,20 @@ def search_cell(
     return indices, distances
 
 
+def inner_cells(
+    points: Points, keys: np.ndarray, owned: np.ndarray, k: int, sizes: CellSizes | None, lends: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of a task as one cell or, far above the size of one, as several; and which rows each one owns."""
+    if sizes is None or not sizes.is_oversized(len(points), len(points)):
+        yield np.arange(len(points)), owned
+        return
+    outline = sketch(points)
+    centres = find_centres(outline[np.argsort(mix(keys, 2))], sizes.cells_for(len(points)), k + 1)
+    row, cell, is_home = memberships(outline, centres, lends)
+    for _, pairs in by_value(cell):
+        yield row[pairs], owned[row[pairs]] & is_home[pairs]
+
+
 @dataclass
 class Region:
     """How the rows of one search (a class, a stratum, or both) are dealt to tasks.
@@ -108,6 +123,8 @@ class Region:
     crowd_lending: np.ndarray | None = None
     outermost: tuple[np.ndarray, complex] | None = None
     """For a search of the farthest rows: a centre, and the place beyond which references count."""
+    lends: bool = True
+    """Whether a cell also holds the rows near its edge."""
 
     @property
     def needs_outline(self) -> bool:
@@ -119,12 +136,12 @@ class Region:
 
     def cells_of(self, outline: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         assert self.centres is not None
-        row, cell, owned = memberships(outline, self.centres)
+        row, cell, owned = memberships(outline, self.centres, self.lends)
         if self.crowds is None or self.crowd_lending is None or not len(self.crowds):
             return row, cell, owned
         crowd, gap = (part[:, 0] for part in nearest_centres(outline, self.crowds, 1))
         crowded = gap == 0
-        stays = (~crowded | (uniform(keys, 3) < self.crowd_lending[crowd]))[row]
+        stays = (~crowded | (uniform(keys, 3) < self.crowd_lending[crowd] * self.lends))[row]
         return (
             np.concatenate([row[stays], np.flatnonzero(crowded)]),
             np.concatenate([cell[stays], len(self.centres) + crowd[crowded]]),

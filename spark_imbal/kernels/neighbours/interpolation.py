@@ -11,7 +11,7 @@ from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.space import Features, slot_codes
 
 Maker = Callable[[np.ndarray, np.ndarray, np.ndarray], pa.Array]
-"""From each new row's seed number, partner row and step in [0, 1) to one column."""
+"""From each new row's seed number, partner row and step, which is below 1, to one column."""
 
 
 def between(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.Array:
@@ -19,11 +19,14 @@ def between(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.Array:
     kind = start.type
     if end.null_count:
         end = pc.coalesce(end, start)
+    if (steps < 0).any():
+        outside = written(start, between_floats(arrays.numbers(start), arrays.numbers(end), steps))
+        return pc.if_else(steps < 0, outside, between(start, end, np.maximum(steps, 0)))
     if pa.types.is_decimal(kind):
         return _between_decimals(start, end, steps)
     null = arrays.flags(start.is_null()) if start.null_count else None
     if pa.types.is_floating(kind):
-        moved = _between_floats(arrays.numbers(start), arrays.numbers(end), steps)
+        moved = between_floats(arrays.numbers(start), arrays.numbers(end), steps)
         return pa.array(moved, mask=null).cast(kind, safe=False)
     storage = arrays.integer_type(kind) if pa.types.is_temporal(kind) else kind
     first, last = (part.view(storage).cast(pa.int64()).fill_null(0).to_numpy() for part in (start, end))
@@ -33,7 +36,7 @@ def between(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.Array:
     return pa.array(np.where(last >= first, first + stride, first - stride), mask=null).cast(storage).view(kind)
 
 
-def _between_floats(start: np.ndarray, end: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def between_floats(start: np.ndarray, end: np.ndarray, steps: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         gap = end - start
     gap[~np.isfinite(gap)] = 0
@@ -48,6 +51,42 @@ def _between_decimals(start: pa.Array, end: pa.Array, steps: np.ndarray) -> pa.A
     moved = pc.add(first, stride).cast(wide)
     moved = pc.max_element_wise(moved, pc.min_element_wise(first, last), skip_nulls=False)
     return pc.min_element_wise(moved, pc.max_element_wise(first, last), skip_nulls=False).cast(start.type)
+
+
+def written(column: pa.Array, values: np.ndarray) -> pa.Array:
+    """The nearest values that the column's type holds. A gap on either side leaves the column's own value."""
+    kind, own = column.type, arrays.numbers(column)
+    changes = np.isfinite(own) & np.isfinite(values) & (values != own)
+    values = np.where(changes, values, 0)
+    if pa.types.is_floating(kind):
+        most = np.finfo(kind.to_pandas_dtype()).max
+        return pc.if_else(changes, pa.array(np.clip(values, -most, most)).cast(kind, safe=False), column)
+    if pa.types.is_decimal(kind):
+        most = (10.0**kind.precision - 1) / 10.0**kind.scale * (1 - 1e-14)
+        return pc.if_else(changes, pa.array(np.clip(values, -most, most)).cast(kind), column)
+    storage = arrays.integer_type(kind) if pa.types.is_temporal(kind) else kind
+    most = min(2.0 ** (storage.bit_width - 1) - 1, np.nextafter(2.0**63, 0))
+    least = -most
+    if pa.types.is_date32(kind) or pa.types.is_timestamp(kind):  # Python's years are 1 to 9999.
+        least, most = np.array([-719_161, 2_932_895]) * (1.0 if pa.types.is_date32(kind) else 86_400e6)
+    whole = pa.array(np.clip(np.rint(values), least, most).astype(np.int64))
+    return pc.if_else(changes, whole.cast(storage).view(kind), column)
+
+
+def with_numbers(features: Features, table: pa.Table, numbers: np.ndarray) -> pa.Table:
+    """The rows with other values of their numeric features, given as ``Features.read`` gives dense ones."""
+    columns = dict(zip(table.column_names, map(arrays.whole, table.columns)))
+    if not features.vector:
+        return pa.table(columns | {name: written(columns[name], new) for name, new in zip(features.numeric, numbers.T)})
+    column = columns[features.vector]
+    null, own = arrays.flags(column.is_null()), arrays.matrix(column, features.width, sparse=False)
+    new = own.copy()
+    new[:, np.delete(np.arange(features.width), features.nominal_slots)] = numbers
+    if pa.types.is_struct(column.type):
+        new = np.where(np.isfinite(own) & np.isfinite(new), new, own)
+        return pa.table(columns | {features.vector: arrays.vectors(new, arrays.is_sparse(column), null, column.type)})
+    values = written(column.flatten(), new[~null].ravel())
+    return pa.table(columns | {features.vector: arrays.lists_of(values, features.width * ~null, column.type, null)})
 
 
 def vote(codes: np.ndarray, seeds: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
@@ -97,7 +136,7 @@ def _vector_maker(features: Features, column: pa.Array, seeds: np.ndarray, neigh
         if features.sparse:
             new = _between_sparse(features, rows[parent], rows[partner], steps, categories[seed])  # type: ignore[index]
         else:
-            new = _between_floats(rows[parent], rows[partner], steps[:, None])
+            new = between_floats(rows[parent], rows[partner], steps[:, None])
             new[:, features.nominal_slots] = np.where(np.isfinite(nominal[partner]), voted[seed], nominal[parent])
         if pa.types.is_struct(column.type):
             return arrays.vectors(new, arrays.is_sparse(column)[parent], null[parent], column.type)

@@ -36,6 +36,14 @@ class Points:
     def __getitem__(self, rows: np.ndarray | slice) -> "Points":
         return Points(self.numbers[rows], self.codes[rows], self.penalty)
 
+    def beside(self, values: np.ndarray) -> "Points":
+        """With one more coordinate."""
+        from scipy import sparse
+
+        if self.dense:
+            return Points(np.column_stack([self.numbers, values]), self.codes, self.penalty)
+        return Points(sparse.hstack([self.numbers, values[:, None]], format="csr"), self.codes, self.penalty)
+
     @property
     def dense(self) -> bool:
         return isinstance(self.numbers, np.ndarray)

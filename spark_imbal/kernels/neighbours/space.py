@@ -1,6 +1,7 @@
 """The space in which distances are measured: which columns count, their scales, and what stands in for a gap."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,6 +65,8 @@ class Space:
     modes: dict[int, np.ndarray]
     penalties: dict[int, float]
     binary: np.ndarray
+    apart: Callable[[pa.Table], np.ndarray] | None = None
+    """One more coordinate, which keeps sets of rows far from each other."""
 
     @classmethod
     def fit(
@@ -73,7 +76,7 @@ class Space:
         numbers, codes = features.read(sample)
         binary = np.isin(np.delete(np.arange(features.width), features.nominal_slots), features.binary_slots)
         binary = binary if features.sparse else np.zeros(numbers.shape[1], dtype=bool)
-        deviations = _deviations(numbers, weights)
+        deviations = deviations_of(numbers, weights)
         deviations = deviations if standardise else np.full(len(deviations), _common_unit(deviations))
         varies = deviations > 0
         # A sparse column that the sample missed is as rare as the others, not constant.
@@ -84,7 +87,7 @@ class Space:
             if not features.sparse:
                 fills[index] = medians(numbers[rows])
             modes[index] = np.array([_mode(column) for column in codes[rows].T], dtype=np.int64)
-            own = (_deviations(numbers[rows], weights[rows]) * scales)[~binary]
+            own = (deviations_of(numbers[rows], weights[rows]) * scales)[~binary]
             # With no spread to go by, a mismatch must still count.
             penalties[index] = min(float(np.median(own)) if len(own) else 0.0, _FAR) ** 2 or 1.0
         return cls(features, scales, fills, modes, penalties, binary)
@@ -98,7 +101,8 @@ class Space:
         else:
             numbers = _filled(numbers, ~np.isfinite(numbers), self.medians, classes) * self.scales
             np.clip(numbers, -_FAR, _FAR, out=numbers)
-        return Points(numbers, _filled(codes, codes == arrays.MISSING, self.modes, classes), penalty)
+        points = Points(numbers, _filled(codes, codes == arrays.MISSING, self.modes, classes), penalty)
+        return points.beside(self.apart(table)) if self.apart else points
 
 
 def _filled(values: np.ndarray, gaps: np.ndarray, fills: dict[int, np.ndarray], classes: np.ndarray) -> np.ndarray:
@@ -110,7 +114,7 @@ def _filled(values: np.ndarray, gaps: np.ndarray, fills: dict[int, np.ndarray], 
     return values
 
 
-def _deviations(numbers: Any, weights: np.ndarray) -> np.ndarray:
+def deviations_of(numbers: Any, weights: np.ndarray) -> np.ndarray:
     """Each column is first brought near 1, exactly, because its squares could pass the range of a double."""
     if not isinstance(numbers, np.ndarray):
         finite, largest = numbers.copy(), np.zeros(numbers.shape[1])

@@ -1,0 +1,36 @@
+"""Every sampler and classifier: its name on the command line, and where its class is. One line here registers one."""
+
+SAMPLERS = {
+    "random-under": "sampling.random.RandomUnderSampler",
+    "random-over": "sampling.random.RandomOverSampler",
+    "smote": "sampling.smote.SMOTE",
+    "borderline-smote": "sampling.borderline.BorderlineSMOTE",
+    "adasyn": "sampling.adasyn.ADASYN",
+    "kmeans-smote": "sampling.kmeans_smote.KMeansSMOTE",
+    "svm-smote": "sampling.svm_smote.SVMSMOTE",
+    "tomek-links": "sampling.tomek.TomekLinks",
+    "enn": "sampling.enn.EditedNearestNeighbours",
+    "repeated-enn": "sampling.repeated_enn.RepeatedEditedNearestNeighbours",
+    "all-knn": "sampling.repeated_enn.AllKNN",
+    "neighbourhood-cleaning-rule": "sampling.neighbourhood_cleaning.NeighbourhoodCleaningRule",
+    "condensed-nearest-neighbour": "sampling.condensed.CondensedNearestNeighbour",
+    "one-sided-selection": "sampling.condensed.OneSidedSelection",
+    "near-miss": "sampling.near_miss.NearMiss",
+    "cluster-centroids": "sampling.cluster_centroids.ClusterCentroids",
+    "instance-hardness-threshold": "sampling.instance_hardness.InstanceHardnessThreshold",
+    "smote-enn": "sampling.combined.SMOTEENN",
+    "smote-tomek": "sampling.combined.SMOTETomek",
+}
+CLASSIFIERS = {
+    "rare-event": "classifiers.rare_event.RareEventClassifier",
+    "plain": "classifiers.independent.EasyEnsembleClassifier",
+    "easy-ensemble": "classifiers.independent.EasyEnsembleClassifier",
+    "balance-cascade": "classifiers.cascades.BalanceCascadeClassifier",
+    "self-paced": "classifiers.cascades.SelfPacedEnsembleClassifier",
+    "balanced-forest": "classifiers.independent.BalancedRandomForestClassifier",
+    "rus-boost": "classifiers.rus_boost.RUSBoostClassifier",
+    "smote-boost": "classifiers.smote_boost.SMOTEBoostClassifier",
+    "cost-tree": "classifiers.cost_tree.CostSensitiveTreeClassifier",
+    "ada-boost": "classifiers.boosting.AdaBoostClassifier",
+    "ada-cost": "classifiers.boosting.AdaCostClassifier",
+}

@@ -1,0 +1,85 @@
+"""Cluster centroids."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.settings import Setting, one_of
+from spark_imbal.engine.draws import allocated_value
+from spark_imbal.engine.frames import among
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.naming import PREFIX, picked
+from spark_imbal.engine.new_rows import RowMaker
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.neighbours.cells import sketch
+from spark_imbal.kernels.neighbours.editing import Cell
+from spark_imbal.kernels.neighbours.interpolation import with_numbers
+from spark_imbal.kernels.neighbours.kmeans import means, represented
+from spark_imbal.sampling.base import TARGETS
+from spark_imbal.sampling.neighbour_sampler import SEARCH, NeighbourSampler
+
+_DRAWN = f"{PREFIX}drawn"
+
+
+class ClusterCentroids(NeighbourSampler):
+    """Under-sample by replacing a class with the centres of as many k-means clusters as it is to have rows.
+
+    A centre takes its categories, gaps and other columns from the row nearest to it. In an approximate search, each
+    cell is clustered alone, and gets centres in proportion to its rows. A very large class is first thinned at random
+    to 100 rows for each centre.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the centres, and the whole of every other class.
+
+    References
+    ----------
+    Lin, Tsai, Hu and Jhang (2017), "Clustering-based Undersampling in Class-imbalanced Data".
+
+    Examples
+    --------
+    >>> df = spark.range(22).selectExpr("id % 10 + id div 10 * 100d as x", "id >= 20 as label")
+    >>> sample = si.ClusterCentroids(inputCols=["x"]).transform(df)
+    >>> sorted(round(row.x, 6) for row in sample.where("not label").collect())
+    [4.5, 104.5]
+    """
+
+    settings = {
+        **SEARCH,
+        **TARGETS,
+        "voting": Setting(
+            "auto",
+            "'soft' gives each cluster's mean, and 'hard' its row nearest to that. 'auto' is hard for sparse vectors.",
+            one_of("auto", "soft", "hard"),
+        ),
+    }
+
+    def _check(self, table: Table, final: np.ndarray) -> None:
+        if table.features.sparse and self.getVoting() == "soft":
+            raise ImbalError("The mean of sparse vectors is not sparse. Use voting='hard'.")
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        table, maker, seed = rows.table, RowMaker(rows.table), rows.salt
+        features, is_soft = table.features, self.getVoting() != "hard" and not table.features.sparse
+
+        def centres(cell: Cell, members: pa.Table) -> Iterator[pa.RecordBatch]:
+            if count := int(members[_DRAWN].to_numpy().sum()):
+                cluster, nearest = represented(sketch(cell.points), count, seed)
+                chosen = members.take(nearest)
+                if is_soft:
+                    chosen = maker.without_id(with_numbers(features, chosen, means(features.read(members)[0], cluster)))
+                yield from chosen.select(maker.names).to_batches()
+
+        # An exact draw says how many centres each cell gets, so that their total is exact too.
+        drawn = allocated_value(rows, [([1, 0], [kept, size - kept]) for kept, size in zip(final, table.sizes)])
+        frame, cut = rows.frame.selectExpr("*", f"{drawn} as {_DRAWN}"), np.flatnonzero(final < table.sizes)
+        wanted = np.maximum(LIMITS.rows_for_centre * final, LIMITS.sample_rows)
+        search = self._search(rows)
+        frame = search.thinned(maker.portable(frame), np.minimum(wanted / table.sizes, 1), f"{_DRAWN} = 1")
+        made = maker.restored(search.in_cells_of_cohorts(frame, cut, centres, maker.schema))
+        return table.restored(picked(rows.frame.where(~among("cohort", cut)), table.columns).union(made))

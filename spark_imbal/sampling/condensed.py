@@ -1,0 +1,80 @@
+"""Samplers that drop the rows which a nearest-neighbour classifier does not need."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.settings import Setting, whole
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.kernels.neighbours.editing import Cell, condensed, one_sided
+from spark_imbal.sampling.neighbour_sampler import SEARCH, NeighbourSampler, smallest_class
+
+
+class _Condenser(NeighbourSampler):
+    def _keeper(self, spared: int) -> Callable[[Cell], np.ndarray]:
+        """A test for the rows of a cell that stay."""
+        raise NotImplementedError
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        with self._search(rows).verdicts(self._keeper(smallest_class(rows.table)), 1) as stats:
+            return rows.table.restored(rows.frame.join(stats.to_frame("key"), "key", "semi"))
+
+
+class CondensedNearestNeighbour(_Condenser):
+    """Keep the smallest class, and enough other rows that each dropped row's nearest kept row is of its own class.
+
+    Rows are met in a random order that the seed fixes, again until none is wrong; imbalanced-learn makes one pass. In
+    an approximate search, each cell is condensed against its own rows and those that it borrows.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that stay.
+
+    References
+    ----------
+    Hart (1968), "The Condensed Nearest Neighbor Rule".
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("id", "if(id < 90, id, id + 500d) as x", "id >= 90 as label")
+    >>> sample = si.CondensedNearestNeighbour(inputCols=["x"]).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=1), Row(label=True, count=10)]
+    """
+
+    settings = SEARCH
+
+    def _keeper(self, spared: int) -> Callable[[Cell], np.ndarray]:
+        return partial(condensed, spared=spared)
+
+
+class OneSidedSelection(_Condenser):
+    """Keep the smallest class, a few random rows of each other, and the rows nearer to the former than to those.
+
+    Rows of the larger classes that then form Tomek links are removed. In an approximate search, each cell has its own
+    random rows, so more rows are dropped than by one search of the whole table.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that stay.
+
+    References
+    ----------
+    Kubat and Matwin (1997), "Addressing the Curse of Imbalanced Training Sets: One-Sided Selection".
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("id", "if(id < 90, id, id + 500d) as x", "id >= 90 as label")
+    >>> sample = si.OneSidedSelection(inputCols=["x"], numSeeds=3).transform(df)
+    >>> sample.groupBy("label").count().orderBy("label").collect()
+    [Row(label=False, count=3), Row(label=True, count=10)]
+    """
+
+    settings = {**SEARCH, "numSeeds": Setting(1, "Random rows of each larger class to start from.", whole(1))}
+
+    def _keeper(self, spared: int) -> Callable[[Cell], np.ndarray]:
+        return partial(one_sided, spared=spared, seeds=self.getNumSeeds())

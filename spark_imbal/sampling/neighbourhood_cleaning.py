@@ -1,0 +1,57 @@
+"""The neighbourhood cleaning rule."""
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_imbal.core.settings import Setting, number
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.neighbours.editing import outvoted
+from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
+
+
+class NeighbourhoodCleaningRule(NeighbourSampler):
+    """Remove rows that their k nearest outvote, and the rivals around an outvoted row of the smallest class.
+
+    The smallest class stays. As in imbalanced-learn, one of its rows votes on itself, with its k - 1 nearest.
+
+    Returns
+    -------
+    DataFrame
+        From ``transform``: the rows that stay.
+
+    References
+    ----------
+    Laurikkala (2001), "Improving Identification of Difficult Small Classes by Balancing Class Distribution".
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("id", "double(id * id) as x", "id >= 80 or id = 40 as label")
+    >>> sample = si.NeighbourhoodCleaningRule(inputCols=["x"]).transform(df)
+    >>> sorted(row.id for row in df.subtract(sample).collect())
+    [38, 39, 41]
+    """
+
+    settings = {
+        **SEARCH,
+        "k": Setting(3, "Neighbours, of any class, that judge a row.", NEIGHBOURS),
+        "thresholdCleaning": Setting(
+            0.5, "Only classes of over this many times the smallest's size lose rows as its rivals.", number(0)
+        ),
+    }
+
+    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+        table, search, spared = rows.table, self._search(rows), smallest_class(rows.table)
+        sizes = np.array(list(table.counts.values()))
+        is_large = sizes > self.getThresholdCleaning() * sizes[spared]
+
+        def removed(graph: NeighbourGraph) -> Block:
+            classes, around, _ = graph.surroundings
+            edited = (classes != spared) & outvoted(classes, around, "majority")
+            lost = (classes == spared) & outvoted(classes, np.column_stack([classes, around[:, :-1]]), "majority")
+            rivals = graph.neighbours[lost[:, None] & graph.rivals & is_large[around]]
+            return {"key": graph.keys[np.union1d(graph.queries[edited], rivals)]}
+
+        with search.row_stats(search.against_all(range(len(table.sizes))), self.getK(), removed) as stats:
+            return table.restored(rows.frame.join(stats.to_frame("key"), "key", "anti"))
