@@ -28,6 +28,11 @@ OTHER_VALUES = {
     "shrinkage": 0.5, "numClusters": 3, "balanceThreshold": 0.01, "densityExponent": 9, "outStep": 0.1, "maxIter": 1,
     "vote": "majority", "thresholdCleaning": 9, "numSeeds": 9, "voting": "hard", "numFolds": 2,
 }  # fmt: skip
+OWN_VALUES = {
+    ("SelfPacedEnsembleClassifier", "learner"): "adaboost",
+    ("RUSBoostClassifier", "numEstimators"): 30,
+    ("KMeansSMOTE", "k"): 1,
+}
 NEEDS = {
     "knn": {"cellSize": 10},
     "cellSize": {"cellSize": 10, "knn": "approximate"},
@@ -81,9 +86,7 @@ def test_another_value_shows(outcome, name, setting):
     stage.setParams(**{key: value for key, value in needed.items() if stage.hasParam(key)})
     before, current = outcome(stage), stage.getOrDefault(setting)
     other = not current if isinstance(current, bool) else OTHER_VALUES[setting]
-    other = {("SelfPacedEnsembleClassifier", "learner"): "adaboost", ("RUSBoostClassifier", "numEstimators"): 30}.get(
-        (name, setting), other
-    )
+    other = OWN_VALUES.get((name, setting), other)
     assert setting == "probabilityCol" or not isinstance(before, str)
     try:
         changed = stage.copy({stage.getParam(setting): other})
