@@ -1,13 +1,9 @@
 """What a job can be told about its input and its output."""
 
 import re
-import warnings
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from pydantic import BaseModel, ConfigDict, Field
-
-# Pydantic's deprecated method of that name is not used here.
-warnings.filterwarnings("ignore", 'Field name "schema" in "Reading" shadows')
 
 _COLUMN_KEYS = """label features exclude id group time per per_day value amount cost_fp cost_fn score_col prediction_col
     weight_col partition_by type"""
@@ -17,7 +13,18 @@ ColumnType = Literal["text", "number", "boolean", "date", "timestamp"]
 Scalar = str | bool | int | float
 
 
-class Settings(BaseModel):
+class _Absent:
+    def __get__(self, *_: object) -> NoReturn:
+        raise AttributeError
+
+
+class _WithoutSchemaMethod:
+    """Before 2.12, Pydantic takes its own deprecated method for the default of an inherited field of that name."""
+
+    schema = _Absent()
+
+
+class Settings(_WithoutSchemaMethod, BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
