@@ -10,7 +10,7 @@ CONTRACT := tests/test_contract.py tests/cases/test_transport.py
 ORACLES := tests/sampling/test_family.py tests/evaluation/test_evaluate.py tests/workflow/test_splits.py
 ALERTS := tests/test_serving_contract.py tests/evaluation/test_audit.py tests/evaluation/test_budgets.py
 
-.PHONY: demo test test-all test-slow test-tiny test-connect test-lowest test-lakes lint generated bench
+.PHONY: demo test test-all test-slow test-tiny test-connect test-lowest test-delta test-lakes lint generated bench
 
 demo: .venv/.has-demo
 	$(WITH_JAVA) $(BIN)/spark-imbal demo --overwrite
@@ -21,7 +21,7 @@ test: .venv/.has-dev
 test-all: test .venv-lowest/.ready
 	$(MAKE) test-slow
 	$(MAKE) test-tiny
-	$(MAKE) --jobs 2 test-connect test-lowest
+	$(MAKE) --jobs 2 test-connect test-lowest test-delta
 
 test-slow: .venv/.has-dev
 	$(PYTEST) -m slow --ignore tests/production/test_delta.py
@@ -34,9 +34,13 @@ test-connect: .venv/.has-dev
 	TEST_SPARK_CONNECT=1 $(WITH_JAVA) $(BIN)/pytest -m "not slow" $(CONTRACT) $(ALERTS) tests/cases/test_labels.py \
 		tests/cases/test_changing_tables.py tests/production/test_serverless.py
 
-# The lowest version of everything that pyproject.toml declares. Delta is tested here, as it trails the newest PySpark.
+# The lowest version of everything that pyproject.toml declares. All stages read a plan by the same code, so three do here.
 test-lowest: .venv-lowest/.ready
-	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT) tests/test_properties.py tests/kernels/test_versions.py tests/cli/test_alerts.py
+	$(WITH_JAVA) $(OLD_BIN)/pytest $(CONTRACT) tests/test_properties.py tests/kernels/test_versions.py tests/cli/test_alerts.py \
+		-k "not changes_between_scans or RandomUnderSampler or ClusterCentroids or RareEventClassifier"
+
+# Delta trails the newest PySpark.
+test-delta: .venv-lowest/.ready
 	$(WITH_JAVA) $(OLD_BIN)/pytest tests/production/test_delta.py
 
 # S3, Iceberg, Delta, Hive and YARN, each started on 127.0.0.1. Their JARs, about 1 GB, come from Maven Central.

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import spark_imbal as si
 from benchmarks.harness import CORES, Bench, Figures, Job
@@ -70,7 +71,7 @@ def _on_set(job: str, bench: Bench, table: pd.DataFrame) -> Figures:
 def _measure(job: str, bench: Bench) -> Figures:
     names = SETS[: math.ceil(len(SETS) * bench.shrink)]
     bench.spark.range(1).count()  # Started before the threads ask for it.
-    with ThreadPoolExecutor(2 * CORES) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(2 * CORES) as pool:
         return {"sets": dict(zip(names, pool.map(partial(_on_set, job, bench), [load(name) for name in names])))}
 
 
