@@ -2,12 +2,14 @@
 
 import multiprocessing
 import time
+from contextlib import suppress
 from functools import partial
 from multiprocessing.queues import Queue
 from queue import Empty
 
 import imblearn
 import pandas as pd
+import psutil
 
 import spark_imbal as si
 from benchmarks import peers
@@ -70,7 +72,9 @@ def _until_stopped(job: str, bench: Bench, path: str) -> Figures:
             raise RuntimeError(f"imbalanced-learn's {job} failed.") from None
         return {"seconds": bench.patience, "stopped": True}
     finally:
-        process.kill()
+        with suppress(psutil.NoSuchProcess):  # Its own workers would go on, and slow every later job.
+            for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                member.kill()
 
 
 def _smote_boost(bench: Bench, path: str) -> None:
