@@ -50,7 +50,7 @@ class Keyed:
 
     def sample(self, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
         """Some rows of every class, in a fixed order, and how many rows each stands for."""
-        counts = np.array(list(self.table.counts.values()))
+        counts = self.table.class_sizes
         wanted = np.minimum(counts, np.maximum(LIMITS.sample_rows, counts / 100))
         room = LIMITS.sample_values / max(self.table.features.stored, 1)
         wanted = np.maximum(wanted * min(1, room / wanted.sum()), 100)

@@ -103,6 +103,10 @@ class Table:
             stored=2 * stored + 1 if sparse else widths[0],
         )
 
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return np.array(list(self.counts.values()))
+
     def inner(self, names: Iterable[str]) -> list[str]:
         return [self.names[name] for name in names]
 

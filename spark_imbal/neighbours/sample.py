@@ -31,7 +31,7 @@ class Sample:
     def outliner(self) -> Callable[[pa.Table], np.ndarray]:
         """From any rows to dense coordinates in that space."""
         space, class_of = self.space, self._rows.table.class_of
-        smallest = int(np.bincount(class_of, self._rows.table.sizes).argmin())
+        smallest = int(self._rows.table.class_sizes.argmin())
         return lambda rows: sketch(space.points(rows, class_of[rows["cohort"].to_numpy()], smallest))
 
     def measured(self, cohorts: Iterable[int], **measures: RowMeasure) -> AbstractContextManager[RowStats]:

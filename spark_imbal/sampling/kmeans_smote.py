@@ -8,7 +8,8 @@ import pyarrow as pa
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.settings import Setting, number, whole
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.kmeans import cluster_of, k_means, sparsity_weights
+from spark_imbal.kernels.neighbours.cells import cluster_of
+from spark_imbal.kernels.neighbours.kmeans import k_means, sparsity_weights
 from spark_imbal.neighbours.search import Search
 from spark_imbal.neighbours.synthesis import Parents
 from spark_imbal.sampling.shapes import SYNTHESIS, Interpolator

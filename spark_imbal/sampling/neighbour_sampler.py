@@ -73,4 +73,4 @@ class NeighbourSampler(Sampler):
 
 
 def smallest_class(table: Table) -> int:
-    return int(np.argmin(list(table.counts.values())))
+    return int(table.class_sizes.argmin())

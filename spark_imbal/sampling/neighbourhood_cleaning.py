@@ -43,7 +43,7 @@ class NeighbourhoodCleaningRule(NeighbourSampler):
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table, search, spared = rows.table, self._search(rows), smallest_class(rows.table)
-        sizes = np.array(list(table.counts.values()))
+        sizes = table.class_sizes
         is_large = sizes > self.getThresholdCleaning() * sizes[spared]
 
         def removed(graph: NeighbourGraph) -> Block:

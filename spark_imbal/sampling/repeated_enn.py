@@ -20,7 +20,7 @@ class _EditedInRounds(NeighbourSampler):
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table, spared, ks = rows.table, smallest_class(rows.table), self._ks()
-        class_of, sizes = table.class_of, np.array(list(table.counts.values()))
+        class_of, sizes = table.class_of, table.class_sizes
 
         def by_round_and_class(block: Block) -> np.ndarray:
             places = block["verdict"] * len(sizes) + class_of[block["cohort"]]

@@ -49,6 +49,10 @@ def nearest_centres(rows: np.ndarray, centres: np.ndarray, count: int) -> tuple[
     return nearest(Points.of(rows), Points.of(centres), min(count, len(centres)))
 
 
+def cluster_of(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return nearest_centres(rows, centres, 1)[0][:, 0]
+
+
 def fair_order(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """An order of a weighted sample in which any first rows are a fair sample. Rows of no weight come last."""
     return np.argsort(uniform(keys, 6) / np.maximum(weights, 1e-300))
@@ -62,9 +66,9 @@ def find_centres(sample: np.ndarray, cells: int, least: int) -> np.ndarray:
     centres = np.unique(sample[: max(min(cells, len(sample) // (2 * least)), 1)], axis=0)
     for _ in range(6):
         learners = sample[: 100 * len(centres)]
-        owner = nearest_centres(learners, centres, 1)[0][:, 0]
+        owner = cluster_of(learners, centres)
         centres = np.array([learners[rows].mean(axis=0) for _, rows in by_value(owner)])
-    owned = np.bincount(nearest_centres(sample, centres, 1)[0][:, 0], minlength=len(centres))
+    owned = np.bincount(cluster_of(sample, centres), minlength=len(centres))
     return centres[owned >= min(least, owned.max())]
 
 
@@ -75,6 +79,10 @@ def memberships(rows: np.ndarray, centres: np.ndarray, lends: bool = True) -> tu
     return row, cells[row, order], order == 0
 
 
+def _nested_centres(outline: np.ndarray, keys: np.ndarray, k: int, sizes: CellSizes) -> np.ndarray:
+    return find_centres(outline[np.argsort(mix(keys, 2))], sizes.cells_for(len(outline)), k + 1)
+
+
 def search_cell(
     queries: Points, query_keys: np.ndarray, references: Points, keys: np.ndarray, k: int, sizes: CellSizes
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -82,11 +90,11 @@ def search_cell(
     if not sizes.is_oversized(len(queries), len(references)):
         return nearest_others(queries, query_keys, references, keys, k)
     outline = sketch(references)
-    centres = find_centres(outline[np.argsort(mix(keys, 2))], sizes.cells_for(len(references)), k + 1)
+    centres = _nested_centres(outline, keys, k, sizes)
     row, cell, _ = memberships(outline, centres)
     held = {index: row[members] for index, members in by_value(cell)}
     indices, distances = np.empty((len(queries), k), dtype=np.intp), np.empty((len(queries), k))
-    for index, asking in by_value(nearest_centres(sketch(queries), centres, 1)[0][:, 0]):
+    for index, asking in by_value(cluster_of(sketch(queries), centres)):
         rows = held[index]
         inner, distances[asking] = nearest_others(queries[asking], query_keys[asking], references[rows], keys[rows], k)
         indices[asking] = np.append(rows, -1)[inner]
@@ -101,7 +109,7 @@ def inner_cells(
         yield np.arange(len(points)), owned
         return
     outline = sketch(points)
-    centres = find_centres(outline[np.argsort(mix(keys, 2))], sizes.cells_for(len(points)), k + 1)
+    centres = _nested_centres(outline, keys, k, sizes)
     row, cell, is_home = memberships(outline, centres, lends)
     for _, pairs in by_value(cell):
         yield row[pairs], owned[row[pairs]] & is_home[pairs]

@@ -1,6 +1,5 @@
 """Which rows of one cell to remove, for the methods in which one row's fate depends on another's."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,9 +39,8 @@ def outvoted(classes: np.ndarray, neighbour_classes: np.ndarray, vote: str) -> n
     return ballots[np.arange(len(ballots)), support.argmax(axis=1)] != classes
 
 
-def editing_rounds(cell: Cell, spared: int, ks: Iterable[int], vote: str) -> np.ndarray:
+def editing_rounds(cell: Cell, spared: int, ks: list[int], vote: str) -> np.ndarray:
     """The round, from 1, in which each row is outvoted by its k nearest among those left; 0 for a row that stays."""
-    ks = list(ks)
     rounds, judged = np.zeros(len(cell.keys), dtype=np.int64), np.flatnonzero(cell.classes != spared)
     neighbours, stale = np.zeros((len(rounds), max(ks)), dtype=np.intp), judged
     for number, k in enumerate(ks, 1):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.cells import nearest_centres
+from spark_imbal.kernels.neighbours.cells import cluster_of
 
 _ROUNDS = 50
 _MOST_SPREAD = 1_000
@@ -27,10 +27,6 @@ def k_means(rows: np.ndarray, weights: np.ndarray, clusters: int, seed: int) -> 
             break
         centres, before = means(rows, cluster, weights), cluster
     return centres
-
-
-def cluster_of(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return nearest_centres(rows, centres, 1)[0][:, 0]
 
 
 def means(rows: np.ndarray, cluster: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
