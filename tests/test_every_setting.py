@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 
 OTHER_VALUES = {
     "seed": 9, "ratio": 0.8, "counts": {"fraud": 40}, "k": 2, "m": 6, "variant": 3, "knn": "approximate",
-    "cellSize": 25, "strataCols": ["half"], "categoricalCols": ["count"], "inputCols": ["x0", "amount"],
+    "cellSize": 25, "searchEffort": 0.1,
+    "strataCols": ["half"], "categoricalCols": ["count"], "inputCols": ["x0", "amount"],
     "syntheticCol": "new", "originCol": "from", "numEstimators": 5, "learner": "tree", "numBins": 2, "maxDepth": 1,
     "learnerParams": {"max_depth": 1}, "maxBins": 3, "minInstancesPerNode": 25, "splitBy": "impurity",
     "alphaRule": "paper", "costs": si.Costs(1, 90), "threshold": 0.6, "groupCol": "count", "timeCol": "risk",
@@ -36,6 +37,7 @@ OWN_VALUES = {
 NEEDS = {
     "knn": {"cellSize": 10},
     "cellSize": {"cellSize": 10, "knn": "approximate"},
+    "searchEffort": {"cellSize": 10, "knn": "approximate"},
     "shrinkage": FEATURES,
     "densityExponent": {"balanceThreshold": 0},
     "replacement": {"ratio": 0.3},

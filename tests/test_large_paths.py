@@ -17,7 +17,7 @@ from spark_imbal.engine.blocks import SparkBlocks
 from spark_imbal.engine.table import Table
 from spark_imbal.evaluation import ranking
 from spark_imbal.kernels.random import boundaries
-from spark_imbal.neighbours import search
+from spark_imbal.neighbours import unshuffled
 from spark_imbal.sampling import shapes
 from spark_imbal.workflow.splits import time_split
 
@@ -41,22 +41,6 @@ def origins(sampler, df):
     return [tuple(origin) for origin in values(sampler.transform(df).where("origin is not null"), "origin")]
 
 
-def test_the_search_crosses_cells_and_nests_them(spark, watch):
-    table = blobs((20, 1200))
-    df, sampler = spark.createDataFrame(table), si.SMOTE(**TRACED, cellSize=20, counts={1: 2400})
-    nearest = 20 + NearestNeighbors(n_neighbors=5).fit(table[names()][20:]).kneighbors(return_distance=False)
-    routers = watch(search, "Router")
-    with LIMITS.changed(search_values_in_task=10**6):  # So that no cell is split at random.
-        nested = origins(sampler, df)
-        with LIMITS.changed(nesting_factor=1000):
-            flat = origins(sampler, df)
-    assert [len(plan.region.centres) for _, _, (plan,), *_ in routers] == [LIMITS.cells] * 2
-    # Only the executors nest cells, so the difference also shows that they use the driver's limit.
-    recalls = [np.mean([partner in nearest[parent - 20] for parent, partner in pairs]) for pairs in (nested, flat)]
-    assert 0.9 < recalls[0] < recalls[1] < 1
-    assert sorted(parent for parent, _ in nested) == list(range(20, 1220))
-
-
 @pytest.mark.parametrize("sampler", [si.BorderlineSMOTE, si.ADASYN])
 def test_shares_are_found_on_the_executors(spark, watch, sampler):
     table, shared = blobs((300, 90)), watch(shapes, "apportion")
@@ -75,7 +59,7 @@ def test_shares_are_found_on_the_executors(spark, watch, sampler):
 
 
 def test_a_streamed_search_may_give_more_parents_than_the_driver_collects(spark, watch):
-    table, streams = blobs((300, 40)), watch(search, "streamed")
+    table, streams = blobs((300, 40)), watch(unshuffled, "folded")
     nearest = NearestNeighbors(n_neighbors=5).fit(table[names()]).kneighbors(return_distance=False)
     parents = {parent for parent, _ in origins(si.ADASYN(**TRACED, knn="exact"), spark.createDataFrame(table))}
     assert len(streams) == 1 and len(parents) > LIMITS.driver_rows

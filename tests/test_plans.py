@@ -42,9 +42,10 @@ def shuffles(df):
         (si.RandomUnderSampler(), 2, 1, 0),
         (si.RandomOverSampler(), 2, 2, 0),
         (si.SMOTE(**FEATURES), 3, 2, 1),
-        (si.BorderlineSMOTE(**FEATURES), 4, 2, 1),
+        (si.BorderlineSMOTE(**FEATURES), 3, 2, 1),
         (si.EditedNearestNeighbours(**FEATURES), 4, 1, 0),
-        (CrowdedSMOTE(**FEATURES), 4, 2, 1),
+        (CrowdedSMOTE(**FEATURES), 3, 2, 1),
+        (si.TomekLinks(**FEATURES), 4, 1, 1),
     ],
 )
 def test_samplers(watched, sampler, eager_scans, lazy_scans, lazy_shuffles):

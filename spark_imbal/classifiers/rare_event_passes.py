@@ -9,14 +9,14 @@ import pyarrow as pa
 from spark_imbal.classifiers.training import Training, weights_of
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import blob, by_cohort, collect_blobs
+from spark_imbal.engine.frames import blob, collect_blobs
+from spark_imbal.engine.keys import sampled
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.blocks import Block, add_all, by_value, join, take
 from spark_imbal.kernels.features import choice
 from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.rates import FOLDS, RateSums, rate_classes, tallies
-from spark_imbal.kernels.random.hashing import POSITIONS
 from spark_imbal.kernels.trees.case_control import Pilot
 from spark_imbal.kernels.trees.early_stopping import Boosting, Run
 from spark_imbal.kernels.trees.margins import Problem
@@ -87,8 +87,7 @@ def boosted_draws(training: Training, read: Callable[[pa.Table], Block], draw: D
         return [blob((member, draw.boosted(subset, member, boosting) if len(subset["key"]) else None))]
 
     # Thinned in SQL, so that most rows of a very large class never cross into Python.
-    kept = f"shiftrightunsigned(xxhash64(key, -2L), 11) < {by_cohort((draw.thinning * POSITIONS).tolist())}"
-    candidates = training.frame if draw.thinning.min() == 1 else training.frame.where(kept)
+    candidates = training.frame if draw.thinning.min() == 1 else training.frame.where(sampled(draw.thinning, -2))
     work = draw.members * (0.2 + training.table.rows * training.table.features.stored / 1e6)
     runs = exchange_rows(candidates, lambda rows: draw.subsets(read(rows)), partitions_for(work, draw.members), receive)
     return [run for _, run in sorted(collect_blobs(runs), key=lambda pair: pair[0]) if run]

@@ -19,12 +19,13 @@ from spark_imbal.engine.blocks import as_blocks
 from spark_imbal.engine.frames import BLOB, among, blob
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks
+from spark_imbal.kernels.neighbours.cells import Effort
 from spark_imbal.kernels.random.hashing import salt_of
 from spark_imbal.kernels.trees.boosting import Booster
 from spark_imbal.kernels.trees.growth import Grower
 from spark_imbal.kernels.trees.members import Member
 from spark_imbal.kernels.trees.smote_draw import SmoteDraw, parents_of
-from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import CELL_SIZE, Search
 
 
@@ -91,7 +92,9 @@ class SMOTEBoostClassifier(HistogramClassifier):
 
         frame = replace(training, carried={name: column(name) for name in table.features.columns}).frame
         joins = [NeighbourJoin([cohort], [cohort]) for cohort in growing]
-        return others.union(Search(training.rows, True, "auto", CELL_SIZE).run(frame, joins, k, with_parents, BLOB)[0])
+        return others.union(
+            Search(training.rows, True, "auto", Effort(CELL_SIZE)).run(frame, joins, k, with_parents, BLOB)
+        )
 
     def _algorithm(self, training: Training, grower: Grower) -> Callable[[Blocks], Member]:
         added, sizes, seed = self._added(training.table), training.table.sizes, training.rows.salt

@@ -15,7 +15,7 @@ from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
 from spark_imbal.engine.frames import collect
-from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.keys import SAMPLE_SALT, Keyed
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels import arrays
@@ -25,8 +25,8 @@ from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.random.hashing import POSITIONS, uniform
 
 WEIGHT = f"{PREFIX}weight"
-PROFILE_SALT = -1
-"""The salt of ``Keyed.sample``, so that a sample already holds the rows to profile."""
+PROFILE_SALT = SAMPLE_SALT
+"""So that a sample already holds the rows to profile."""
 
 
 def below(salt: int, share: float) -> str:

@@ -31,7 +31,9 @@ class Limits:
 
     # Moving data. Past one of these, the work takes a path that holds at any size.
     driver_rows: int = 1_000_000
-    """Rows of keys, scores or other single numbers that are brought to the driver."""
+    """Rows of scores or of a few other numbers that are brought to the driver."""
+    driver_keys: int = 2**23
+    """The same for the rows' own keys, which are one long each."""
     rows_in_plan: int = 20_000
     """Rows of a lookup table that are written into a query's plan."""
     copies_at_once: int = 10_000
@@ -70,20 +72,26 @@ class Limits:
     cheap_references: int = 20_000
     """With no more pairs, or no more references, than these, "auto" searches exactly."""
     search_values_in_task: int = 2**23
+    """Of a task's queries. It holds twice as many of references."""
     pairs_in_task: int = 3 * 10**8
-    new_values_in_task: int = 2**23
-    streamed_neighbours: int = 2**18
-    """Queries times k up to which a search is streamed. Each of its tasks returns that many."""
-    streamed_ratio: int = 4
-    """A search is streamed only with at least this many references for each query."""
-    fewest_streams: int = 16
-    streamed_cells: int = 256
-    cells: int = 4096
-    """The most cells that rows are divided into at once."""
-    nesting_factor: int = 4
-    """A cell with more than this many times ``cellSize`` queries, and its square in references, is divided again."""
-    pairs_for_copy: int = 500
+    new_values_in_task: int = 2**24
+    pairs_for_copy: int = 10_000
     """Pairs for each reference that repay sending the references to one more task."""
+    copies_of_references: int = 6
+    """Work for more tasks than this is divided into regions, which shuffles about as many copies."""
+    streamed_neighbours: int = 2**20
+    """Queries times k up to which a search is streamed. Each of its tasks returns that many."""
+    few_ratio: int = 4
+    """One side of a search is few if the other has at least this many times its rows."""
+    fewest_streams: int = 8
+    sample_for_region: int = 40
+    """Sampled rows that place one region."""
+    flat_centres: int = 1_024
+    """More centres of regions than this are themselves searched in cells."""
+    centre_values: int = 2**23
+    """In the centres of one search's regions, which the driver holds. Past it, regions grow and borrow less."""
+    checked_queries: int = 400
+    """The queries from which a search's recall is estimated."""
     svm_rows: int = 10_000
     """Rows that SVM-SMOTE fits its machine on, in a time that grows with their square."""
     rows_for_centre: int = 100

@@ -120,6 +120,13 @@ def streamed(frame: DataFrame, prepare: Callable[[pa.Table], Block], tasks: int)
     return SparkBlocks(sent.coalesce(tasks), lambda batches: map(prepare, read(batches)), tasks)
 
 
+def folded(frame: DataFrame, fold: Callable[[Iterator[pa.Table]], State], tasks: int, state_bytes: int) -> State:
+    """One pass, in which each of at most ``tasks`` tasks makes one state from all its chunks."""
+    sent, read = packed(frame, 2 * frames.CHUNK_BYTES)
+    blocks = SparkBlocks(sent.coalesce(tasks), lambda batches: [{"state": fold(read(batches))}], tasks)
+    return blocks.total(lambda block: block["state"], state_bytes)
+
+
 def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) -> Blocks:
     """Read-only blocks of a few cached numbers a row, on the driver while they are few."""
     if rows <= LIMITS.driver_rows:
@@ -154,8 +161,8 @@ class RowStats:
     blocks: Blocks
     spark: SparkSession
 
-    def to_frame(self, *names: str, select: Callable[[Block], Block] = dict) -> DataFrame:
-        """What ``select`` takes, as columns of longs to join on.
+    def to_frame(self, *names: str, select: Callable[[Block], Block] = dict, joined: bool = True) -> DataFrame:
+        """What ``select`` takes, as columns of longs, which are ``joined`` to the table unless told otherwise.
 
         Few enough are kept in the plan. More are found again by each action, since nothing may stay cached.
         """
@@ -168,7 +175,8 @@ class RowStats:
         blocks = self.blocks
         if isinstance(blocks, SparkBlocks) and blocks.total(lambda block: len(columns(block)[0])) > LIMITS.driver_rows:
             return mapped(blocks.frame, lambda batches: (columns(block)[0] for block in unblob(batches)), schema)
-        return local_frame(self.spark, pa.Table.from_batches(blocks.total(columns)), schema).hint("broadcast")
+        frame = local_frame(self.spark, pa.Table.from_batches(blocks.total(columns)), schema)
+        return frame.hint("broadcast") if joined else frame
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""The one shuffle: rows travel in bulk to numbered tasks, and each partition gets exactly the tasks dealt to it."""
+"""The shuffle: rows travel to numbered tasks, and each partition gets exactly the tasks dealt to it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
@@ -12,9 +12,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.frames import BLOB, Batches, blob, mapped, unblob
-from spark_imbal.engine.packing import packed
+from spark_imbal.engine.frames import BLOB, Batches, blob, chunks, mapped, unblob
+from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.packing import pack, packed
+from spark_imbal.engine.portable import cast_to, portable
+from spark_imbal.kernels.blocks import Block, take
 from spark_imbal.kernels.random.hashing import partition_keys
+
+_ADDRESS = [f"{PREFIX}{name}" for name in ("target", "task", "role")]
 
 
 def partitions_for(work: float, most: float = math.inf) -> int:
@@ -33,7 +38,7 @@ def exchange(
     # Hash partitioning would leave some partitions with several tasks and others with none.
     targets = partition_keys(partitions)
 
-    def pack(batches: Batches) -> Iterator[pa.RecordBatch]:
+    def in_pieces(batches: Batches) -> Iterator[pa.RecordBatch]:
         context = TaskContext.get()
         sent = context.partitionId() << 32 if context else 0
         for task, payload in send(batches):
@@ -48,7 +53,7 @@ def exchange(
         for task, parts in groupby(_by_task(batches), key=lambda pair: pair[0]):
             yield from receive(task, list(unblob(part for _, part in parts)))
 
-    payloads = mapped(frame, pack, f"target int, task int, piece long, {BLOB}").repartition(partitions, "target")
+    payloads = mapped(frame, in_pieces, f"target int, task int, piece long, {BLOB}").repartition(partitions, "target")
     return mapped(payloads.sortWithinPartitions("task", "piece"), unpack, schema)
 
 
@@ -59,9 +64,9 @@ def gathered(blobs: DataFrame, work: Callable[[list[Any]], Any]) -> DataFrame:
     return mapped(together, lambda batches: [blob(work(list(unblob(batches))))], BLOB)
 
 
-def _by_task(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
+def _by_task(batches: Batches, name: str = "task") -> Iterator[tuple[int, pa.RecordBatch]]:
     for batch in batches:
-        for task, start, size in zip(*np.unique(batch["task"].to_numpy(), return_index=True, return_counts=True)):
+        for task, start, size in zip(*np.unique(batch[name].to_numpy(), return_index=True, return_counts=True)):
             yield int(task), batch.slice(start, size)
 
 
@@ -75,3 +80,42 @@ def exchange_rows(
     """``exchange``, where ``send`` takes one chunk of the frame's rows at a time."""
     sent, read = packed(frame)
     return exchange(sent, lambda batches: chain.from_iterable(map(send, read(batches))), partitions, receive, schema)
+
+
+def scatter(
+    frame: DataFrame,
+    send: Callable[[pa.Table], Block],
+    partitions: int,
+    receive: Callable[[int, pa.Table, np.ndarray], Batches],
+    schema: T.StructType | str,
+    cargo: Sequence[str] = (),
+) -> DataFrame:
+    """An exchange of keyed rows, one by one. A chunk's payloads for thousands of tasks would be nearly all overhead.
+
+    ``send`` gives pairs of a ``row`` and a ``task``, each with a ``role`` and whether it ``carries`` the ``cargo``
+    columns, which may otherwise be null. ``receive`` gets a task's rows in the order of their keys, and their roles.
+    """
+    plain = {each.name: portable(each.dataType) for each in frame.schema if portable(each.dataType) != each.dataType}
+    (sent, unpack), targets, optional = pack(cast_to(frame, plain)), partition_keys(partitions), set(cargo)
+    fields = [T.StructField(each.name, each.dataType) for each in sent.schema]
+    fields += [T.StructField(name, T.IntegerType()) for name in _ADDRESS]
+
+    def address(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for chunk in chunks(batches):
+            every = send(unpack(chunk))
+            for start in range(0, len(every["row"]), len(chunk)):
+                pairs = take(every, slice(start, start + len(chunk)))
+                rows, carriers = pa.array(pairs["row"]), pa.array(pairs["row"], mask=~pairs["carries"])
+                columns = [chunk[name].take(carriers if name in optional else rows) for name in chunk.column_names]
+                numbers = targets[pairs["task"] % partitions], pairs["task"], pairs["role"]
+                columns += [pa.array(values.astype(np.int32)) for values in numbers]
+                yield from pa.table(columns, names=[*chunk.column_names, *_ADDRESS]).to_batches()
+
+    def deliver(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for task, parts in groupby(_by_task(batches, _ADDRESS[1]), key=lambda pair: pair[0]):
+            rows = pa.Table.from_batches([part for _, part in parts])
+            roles, rows = rows[_ADDRESS[2]].to_numpy(), unpack(rows).combine_chunks()
+            yield from receive(task, rows, roles)
+
+    scattered = mapped(sent, address, T.StructType(fields)).repartition(partitions, _ADDRESS[0])
+    return mapped(scattered.sortWithinPartitions(_ADDRESS[1], "key"), deliver, schema)

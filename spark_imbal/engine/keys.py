@@ -22,14 +22,17 @@ from spark_imbal.engine.blocks import SparkBlocks
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import as_block, blob, by_cohort, collect, local_frame, replicate
 from spark_imbal.engine.naming import picked
+from spark_imbal.engine.packing import pack
 from spark_imbal.engine.steady import changed_error
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, join, take
 from spark_imbal.kernels.random.boundaries import key_boundaries
 from spark_imbal.kernels.random.hashing import POSITIONS, mix, salt_of
-from spark_imbal.kernels.random.quotas import spread
+from spark_imbal.kernels.random.quotas import levelled, spread
 
 POSITION = "shiftrightunsigned(key, 11)"
+SAMPLE_SALT = -1
+"""A sample's keys are salted again, so that it says nothing about the rows that a draw takes."""
 
 
 _VARIED = (T.DoubleType, T.FloatType, T.LongType, T.DecimalType, T.TimestampType)
@@ -48,17 +51,30 @@ class Keyed:
         """For each cohort, the positions that exactly these many of its keys come before."""
         return key_boundaries(self.keys, dict(enumerate(self.table.sizes.tolist())), ranks)
 
-    def sample(self, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
-        """Some rows of every class, in a fixed order, and how many rows each stands for."""
+    @property
+    def sample_rates(self) -> np.ndarray:
+        """For each cohort. Where the driver lacks room, the largest classes give way first."""
         counts = self.table.class_sizes
         wanted = np.minimum(counts, np.maximum(LIMITS.sample_rows, counts / 100))
-        room = LIMITS.sample_values / max(self.table.features.stored, 1)
-        wanted = np.maximum(wanted * min(1, room / wanted.sum()), 100)
-        rates = np.minimum(wanted / counts, 1)[self.table.class_of]
-        # Salted again, so that the sample says nothing about the rows that a draw takes.
-        taken = f"shiftrightunsigned(xxhash64(key, -1L), 11) < {by_cohort((rates * POSITIONS).tolist())}"
-        sample = collect(picked(self.frame.where(taken), columns, "cohort", "key")).sort_by("key")
+        wanted = levelled(wanted, LIMITS.sample_values / max(self.table.features.stored, 1))
+        return np.minimum(np.maximum(wanted, 100) / counts, 1)[self.table.class_of]
+
+    def sample(self, columns: Sequence[str], *expressions: str) -> tuple[pa.Table, np.ndarray]:
+        """Some rows of every class, in a fixed order, and how many rows each stands for."""
+        rates = self.sample_rates
+        sample = collect_rows(picked(self.frame.where(sampled(rates)), columns, *expressions, "cohort", "key"))
         return sample, 1 / rates[sample["cohort"].to_numpy()]
+
+
+def sampled(rates: np.ndarray, salt: int = SAMPLE_SALT) -> str:
+    """SQL for a share of each cohort, as ``uniform(key, salt) < share`` takes them."""
+    return f"shiftrightunsigned(xxhash64(key, {salt}L), 11) < {by_cohort((np.minimum(rates, 1) * POSITIONS).tolist())}"
+
+
+def collect_rows(frame: DataFrame) -> pa.Table:
+    """Keyed rows, in the order of their keys. Every caller has bounded their number."""
+    sent, unpack = pack(frame)
+    return unpack(collect(sent).sort_by("key"))
 
 
 @contextmanager
@@ -130,7 +146,7 @@ def _key_counts(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
         counted = _counted(block)
         return _numbered_in_parts(counted | {"cohort": (counted["key"] & mask).astype(np.int32)}, *sizes)
 
-    if rows <= LIMITS.driver_rows:
+    if rows <= LIMITS.driver_keys:
         yield LocalBlocks(numbered(as_block(collect(hashes))))
         return
     tasks = partitions_for(rows / LIMITS.keys_in_task)
@@ -166,7 +182,8 @@ def _numbered(counted: Block, first: int, most_copies: int) -> Block:
 def _numbered_in_parts(counted: Block, most_copies: int, keys_in_block: int) -> Iterator[Block]:
     """``_numbered``, in blocks of bounded size however many copies a row has."""
     if counted["copies"].max() == 1:
-        yield counted
+        step = min(keys_in_block, 2**18)
+        yield from (take(counted, slice(start, start + step)) for start in range(0, len(counted["key"]), step))
         return
     for first in range(0, counted["copies"].max(), most_copies):
         left = take(counted, counted["copies"] > first) if first else counted

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.schema import column, quoted
 
 PREFIX = "imbal_"
-ENGINE_NAMES = "asks cohort content copy count first key neighbor parent part rival run times".split()  # noqa: SIM905
+ENGINE_NAMES = "cohort content copy count first key neighbor parent part rival run times".split()  # noqa: SIM905
 """The columns that the engine adds beside the user's, other than those that start with ``PREFIX``."""
 
 _UNSAFE = re.compile(rf"|.*[.`*$].*|{PREFIX}.*|{'|'.join(ENGINE_NAMES)}", re.IGNORECASE | re.DOTALL)

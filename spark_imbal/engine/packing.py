@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.schema import quoted
-from spark_imbal.engine.frames import chunks
+from spark_imbal.engine.frames import CHUNK_BYTES, chunks
 from spark_imbal.engine.naming import PREFIX, picked
 from spark_imbal.kernels.arrays import whole
 
@@ -22,28 +22,44 @@ _NUMBERS = (T.DoubleType, T.FloatType, T.LongType, T.IntegerType)
 _FEWEST_PACKED = 4
 
 
-def packed(frame: DataFrame) -> tuple[DataFrame, Reader]:
+def packed(frame: DataFrame, chunk_bytes: int = CHUNK_BYTES) -> tuple[DataFrame, Reader]:
     """A frame to send in this one's place, and a function from its batches to chunks of this one's columns."""
+    sent, unpack = pack(frame)
+    return sent, lambda batches: map(unpack, chunks(batches, chunk_bytes))
+
+
+def pack(frame: DataFrame) -> tuple[DataFrame, Callable[[pa.Table], pa.Table]]:
+    """The same, with a function from any table of the sent rows."""
     fields, alike = frame.schema.fields, defaultdict(list)
     for field in fields:
-        if isinstance(field.dataType, _NUMBERS):
+        if isinstance(field.dataType, _NUMBERS) and field.name != "key":
             alike[f"{PREFIX}{field.dataType.typeName()}s"].append(field.name)
-    packs = {pack: names for pack, names in alike.items() if len(names) >= _FEWEST_PACKED}
-    if not packs:
-        return frame, chunks
+    packs = {name: names for name, names in alike.items() if len(names) >= _FEWEST_PACKED}
     order, hidden = [field.name for field in fields], {name for names in packs.values() for name in names}
     loose = [name for name in order if name not in hidden]
 
-    def unpacked(chunk: pa.Table) -> pa.Table:
+    def unpack(chunk: pa.Table) -> pa.Table:
         columns = {name: chunk[name] for name in loose}
-        for pack, names in packs.items():
-            columns |= zip(names, _strands(whole(chunk[pack]).flatten(), len(names)))
+        for name, names in packs.items():
+            columns |= zip(names, _strands(whole(chunk[name]).flatten(), len(names)))
         return pa.table({name: columns[name] for name in order})
 
-    arrays = [f"array({', '.join(map(quoted, names))}) as {pack}" for pack, names in packs.items()]
-    return picked(frame, loose, *arrays), lambda batches: map(unpacked, chunks(batches))
+    if not packs:
+        return frame, lambda chunk: chunk.select(range(len(order)))
+    arrays = [f"array({', '.join(map(quoted, names))}) as {name}" for name, names in packs.items()]
+    return picked(frame, loose, *arrays), unpack
 
 
 def _strands(values: pa.Array, count: int) -> Iterator[pa.Array]:
+    if not values.null_count:
+        return map(pa.array, _transposed(values.to_numpy().reshape(-1, count)))
     starts = np.arange(0, len(values), count)
     return (values.slice(index).take(starts) for index in range(count))
+
+
+def _transposed(rows: np.ndarray) -> np.ndarray:
+    """A few rows at a time, which stay in the processor's cache."""
+    columns, step = np.empty(rows.shape[::-1], rows.dtype), max(2**14 // rows.shape[1], 16)
+    for start in range(0, len(rows), step):
+        columns[:, start : start + step] = rows[start : start + step].T
+    return columns

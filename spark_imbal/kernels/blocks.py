@@ -56,7 +56,7 @@ def add_all(states: Iterable[State]) -> State:
     return reduce(add, states, cast(State, None))
 
 
-def take(block: Block, rows: np.ndarray) -> Block:
+def take(block: Block, rows: np.ndarray | slice) -> Block:
     return {name: values[rows] for name, values in block.items()}
 
 

@@ -1,32 +1,48 @@
 """The sample of a table that the driver holds, and the space in which distances are measured."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
+from spark_imbal.core.schema import TEXT, is_plain_type, quoted
 from spark_imbal.engine.blocks import RowStats, as_blocks, held_stats
 from spark_imbal.engine.frames import among
 from spark_imbal.engine.keys import Keyed
-from spark_imbal.engine.naming import picked
+from spark_imbal.engine.naming import PREFIX, picked
 from spark_imbal.kernels.blocks import Block
-from spark_imbal.kernels.neighbours.cells import sketch
+from spark_imbal.kernels.neighbours.cells import fair_order, sketch
 from spark_imbal.kernels.neighbours.space import Space
 
 RowMeasure = Callable[[pa.Table], np.ndarray]
 """One value for each row, from its features, cohort and key."""
 
+_BYTES = f"{PREFIX}bytes"
+
 
 class Sample:
     """``table`` has features, cohorts and keys, in a random order. Each row stands for ``weights`` rows."""
 
-    def __init__(self, rows: Keyed, standardise: bool) -> None:
-        self._rows, features = rows, rows.table.features
-        self.table, self.weights = rows.sample(features.columns)
+    def __init__(self, rows: Keyed, standardise: bool, cargo: Sequence[str] = ()) -> None:
+        """``cargo_bytes`` is the mean size, in each class, of the columns that ``cargo`` names."""
+        self._rows, features, self.rates = rows, rows.table.features, rows.sample_rates
+        self.table, self.weights = rows.sample(features.columns, f"{_bytes_of(rows.frame, cargo)} as {_BYTES}")
+        sizes, self.table = self.table[_BYTES].to_numpy(), self.table.drop_columns(_BYTES)
         self.cohorts, self.keys = self.table["cohort"].to_numpy(), self.table["key"].to_numpy()
         self.classes = rows.table.class_of[self.cohorts]
         self.space = Space.fit(features, self.table, self.classes, self.weights, standardise)
+        self.cargo_bytes = np.bincount(self.classes, sizes) / np.bincount(self.classes)
+
+    def of(self, cohorts: Sequence[int]) -> tuple[pa.Table, np.ndarray]:
+        """These cohorts' rows, in the order of keys, and an order in which any first rows are a fair sample of them."""
+        rows = np.flatnonzero(np.isin(self.cohorts, cohorts))
+        return self.table.take(rows), fair_order(self.keys[rows], self.weights[rows])
+
+    def holds_all(self, cohorts: Sequence[int]) -> bool:
+        return bool((self.rates[list(cohorts)] == 1).all())
 
     def outliner(self) -> Callable[[pa.Table], np.ndarray]:
         """From any rows to dense coordinates in that space."""
@@ -44,3 +60,17 @@ class Sample:
 
         narrow = picked(self._rows.frame.where(among("cohort", cohorts)), table.features.columns, "cohort", "key")
         return held_stats(as_blocks(narrow, note), int(table.sizes[cohorts].sum()), 0)
+
+
+def _bytes_of(frame: DataFrame, names: Sequence[str]) -> str:
+    """SQL for about the size of these columns in a row. A nested value is as large as its text."""
+    kinds = {field.name: field.dataType for field in frame.schema}
+    texts = [quoted(name) for name in names if isinstance(kinds[name], (*TEXT, T.BinaryType))]
+    texts += [
+        f"string({quoted(name)})"
+        for name in names
+        if not is_plain_type(kinds[name]) and not isinstance(kinds[name], T.BinaryType)
+    ]
+    lengths = ", ".join(f"octet_length({text})" for text in texts)
+    fixed = f"{8 * len(names)}L"
+    return f"aggregate(array({lengths}), {fixed}, (total, size) -> total + coalesce(size, 0))" if texts else fixed

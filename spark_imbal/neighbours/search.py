@@ -1,6 +1,6 @@
 """One neighbour search, for any query rows against any reference rows. Callers never know whether it was exact."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -9,42 +9,43 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.errors import log
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.blocks import RowStats, held_stats, streamed
-from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import BLOB, Batches, among, blob, by_cohort
-from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.blocks import RowStats, held_stats
+from spark_imbal.engine.exchange import exchange, partitions_for
+from spark_imbal.engine.frames import Batches, blob, unblob
+from spark_imbal.engine.keys import Keyed, sampled
 from spark_imbal.engine.naming import picked
 from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value, take
-from spark_imbal.kernels.neighbours import cells
-from spark_imbal.kernels.neighbours.closest import Probe
+from spark_imbal.kernels.neighbours.cells import Effort
+from spark_imbal.kernels.neighbours.closest import Closest
 from spark_imbal.kernels.neighbours.editing import Cell
-from spark_imbal.kernels.random.hashing import POSITIONS
-from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin, Plan, Router
+from spark_imbal.kernels.neighbours.regions import Crossing
+from spark_imbal.neighbours import unshuffled
+from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.planning import Planner
+from spark_imbal.neighbours.recall import asked_recall, check_routed
+from spark_imbal.neighbours.routing import Router, answered, routed
 from spark_imbal.neighbours.sample import RowMeasure, Sample
 
 CELL_SIZE = 4_000
-CellWork = Callable[[Cell, pa.Table], Batches]
+Note = Callable[[NeighbourGraph], Block]
 
 
 class Search:
-    def __init__(self, rows: Keyed, standardise: bool, mode: str, cell_size: int) -> None:
-        self.rows, self.table, self.mode, self.cell_size = rows, rows.table, mode, cell_size
-        self._cell_sizes = cells.CellSizes(cell_size, LIMITS.cells, LIMITS.nesting_factor)
-        self._width = max(self.table.features.stored, 8)
-        self.sample = Sample(rows, standardise)
-        self.space, self._rows_in, self._weights = self.sample.space, self.table.sizes, self.sample.weights
+    """``cargo`` names the columns, other than features, that will travel with the queries."""
+
+    def __init__(self, rows: Keyed, standardise: bool, mode: str, effort: Effort, cargo: Sequence[str] = ()) -> None:
+        self.rows, self.table, self.cargo = rows, rows.table, cargo
+        self.sample = Sample(rows, standardise, cargo)
+        self._planner = Planner(
+            self.table, self.sample, self.sample.space, mode, effort, np.ones(len(self.table.sizes))
+        )
 
     def keep_apart(self, set_of: RowMeasure, diameter: float) -> None:
         """From now on, look for neighbours within numbered sets of rows. ``diameter`` is about the longest distance."""
-        self.space = replace(self.space, apart=lambda rows: set_of(rows) * 4.0 * diameter)
-
-    def thinned(self, frame: DataFrame, shares: np.ndarray, kept: str) -> DataFrame:
-        """A random share of each cohort, and the rows that meet an SQL condition. Later searches plan for so many."""
-        self._rows_in, self._weights = self.table.sizes * shares, self.sample.weights * shares[self.sample.cohorts]
-        bounds = by_cohort((shares * POSITIONS).tolist())
-        return frame.where(f"{kept} or shiftrightunsigned(xxhash64(key, -2L), 11) < {bounds}")
+        space = replace(self.sample.space, apart=lambda rows: set_of(rows) * 4.0 * diameter)
+        self._planner = replace(self._planner, space=space)
 
     def against_all(self, cohorts: Iterable[int]) -> list[NeighbourJoin]:
         """These cohorts' rows against every row of their stratum."""
@@ -60,64 +61,32 @@ class Search:
         self,
         joins: list[NeighbourJoin],
         k: int,
-        note: Callable[[NeighbourGraph], Block],
-        frame: DataFrame | None = None,
+        note: Note,
+        asking: DataFrame | None = None,
         farthest: bool = False,
         notes_per_row: int = 1,
     ) -> AbstractContextManager[RowStats]:
-        """Search, and keep the few numbers that ``note`` takes from each answer."""
-        narrow = picked(frame or self.rows.frame, self.table.features.columns, "cohort", "key")
-        if frame is None and not farthest and self._has_few_queries(joins, k):
-            return nullcontext(RowStats(LocalBlocks([note(self._streamed(narrow, joins[0], k))]), narrow.sparkSession))
-        notes, partitions = self.run(narrow, joins, k, lambda graph: [blob(note(graph))], BLOB, farthest)
-        queries = sum(int(self.table.sizes[join.query_cohorts].sum()) for join in joins)
-        return held_stats(notes, notes_per_row * queries, partitions)
-
-    def _has_few_queries(self, joins: list[NeighbourJoin], k: int) -> bool:
-        """Whether they are far fewer than the references, and the sample on the driver already holds them all."""
-        if len(joins) != 1:
-            return False
-        queries, references = self._sizes(joins[0])
-        in_sample = np.isin(self.sample.cohorts, joins[0].query_cohorts).sum()
-        return in_sample == queries <= min(LIMITS.streamed_neighbours / k, references / LIMITS.streamed_ratio)
-
-    def _streamed(self, frame: DataFrame, join: NeighbourJoin, k: int) -> NeighbourGraph:
-        """Every partition answers every query, so the table is not shuffled."""
-        space, class_of, penalty_class = self.space, self.table.class_of, self._smallest_class(join)
-
-        def read(rows: pa.Table) -> Block:
-            cohorts = rows["cohort"].to_numpy()
-            points = space.points(rows, class_of[cohorts], penalty_class)
-            return {"references": points, "keys": rows["key"].to_numpy(), "cohorts": cohorts}
-
-        asking = self.sample.table.filter(np.isin(self.sample.cohorts, join.query_cohorts))
-        (points, keys, cohorts), (queries, references) = read(asking).values(), self._sizes(join)
-        centres, answers = None, self._weights * np.isin(self.sample.cohorts, join.reference_cohorts)
-        if not self._is_exact(join, k):
-            order = cells.fair_order(self.sample.keys, answers)[: np.count_nonzero(answers)]
-            outline = cells.sketch(read(self.sample.table.take(order))["references"])
-            centres = cells.find_centres(outline, min(int(references // self.cell_size), LIMITS.streamed_cells), k + 1)
-        log.info("Searching for neighbours %s", "exactly" if centres is None else "within cells")
-        probe = Probe(points, keys, k, centres)
-        work = max(
-            queries * references * probe.share / LIMITS.pairs_in_task,
-            references * self._width / LIMITS.search_values_in_task,
-        )
-        blocks = streamed(
-            frame.where(among("cohort", join.reference_cohorts)), read, partitions_for(max(work, LIMITS.fewest_streams))
-        )
-        state_bytes = k * (2 * keys.nbytes + cohorts.nbytes)  # A distance, a key and a cohort for each neighbour.
-        best = blocks.total(lambda block: probe.closest(**block), state_bytes)
-        places = np.where(np.isfinite(best.squares), len(keys) + np.arange(best.keys.size).reshape(-1, k), -1)
-        all_keys, all_cohorts = np.append(keys, best.keys), np.append(cohorts, best.cohorts)
-        answer = np.arange(len(keys)), places, np.sqrt(best.squares)
-        return NeighbourGraph(asking, all_keys, all_cohorts, class_of[all_cohorts], *answer)
-
-    def _sizes(self, join: NeighbourJoin) -> tuple[float, float]:
-        return float(self._rows_in[join.query_cohorts].sum()), float(self._rows_in[join.reference_cohorts].sum())
-
-    def _smallest_class(self, join: NeighbourJoin) -> int:
-        return int(self.table.class_of[min(join.query_cohorts, key=lambda cohort: self.table.sizes[cohort])])
+        """Search, and keep the few numbers that ``note`` takes from each answer. ``asking`` limits it to some keys."""
+        planner, frame = self._planner, self._narrow()
+        sizes = np.array([planner.sizes(join) for join in joins])
+        most_notes, is_single = notes_per_row * int(sizes[:, 0].sum()), len(joins) == 1 and not farthest
+        if is_single and unshuffled.has_few_queries(planner, joins[0], k):
+            self._log(joins, k)
+            graph = unshuffled.streamed_graph(planner, frame, asking, joins[0], k)
+            return nullcontext(RowStats(LocalBlocks([note(graph)]), frame.sparkSession))
+        if is_single and unshuffled.has_few_references(planner, joins[0]):
+            self._log(joins, k)
+            return held_stats(unshuffled.broadcast_notes(planner, frame, asking, joins[0], k, note), most_notes, 0)
+        if asking is not None:
+            frame = frame.join(asking.distinct().selectExpr("key", "1 as times"), "key", "left").fillna({"times": 0})
+        # Whichever side is fewer crosses the borders, so that most of the table is shuffled once.
+        visits = not farthest and LIMITS.few_ratio * sizes[:, 0].sum() <= sizes[:, 1].sum()
+        router = self._router(joins, k, "queries" if visits else "references", farthest)
+        if visits and any(plan.regions.borders for plan in router.plans):
+            notes, partitions = _merged(frame, router, note, sizes[:, 0].sum() * (planner.width + 3 * k))
+        else:
+            notes, partitions = answered(frame, router, lambda graph: [blob(note(graph))]), router.partitions
+        return held_stats(notes, most_notes, partitions)
 
     def run(
         self,
@@ -126,112 +95,75 @@ class Search:
         k: int,
         work: Callable[[NeighbourGraph], Iterable[pa.RecordBatch]],
         schema: T.StructType | str,
-        farthest: bool = False,
-    ) -> tuple[DataFrame, int]:
-        """``work`` on every answer, and its number of partitions. A row whose ``times`` is 0 does not ask."""
-        router = Router(self.space, self.table.class_of, [self._plan(join, k, farthest) for join in joins], k, farthest)
-
-        def receive(task: int, payloads: list[pa.Table]) -> Batches:
-            graph = router.answer(task, payloads)
-            return work(graph) if graph else []
-
-        return self._routed(frame, router, receive, schema)
+    ) -> DataFrame:
+        """``work`` on every answer, beside the neighbours' rows. A row whose ``times`` is 0 does not ask."""
+        return answered(frame, self._router(joins, k, "references"), work, schema, self.cargo)
 
     def verdicts(self, judge: Callable[[Cell], np.ndarray], k: int) -> AbstractContextManager[RowStats]:
         """Show ``judge`` every cell of every stratum. Keep each row's ``verdict`` from its own cell, unless it is 0."""
+        router = self._router(self.against_all(range(len(self.table.sizes))), k, "references", by_cell=True)
 
-        def note(cell: Cell, _: pa.Table) -> Batches:
-            block = {"cohort": cell.cohorts, "key": cell.keys, "verdict": judge(cell)}
-            return [blob(take(block, cell.owned & (block["verdict"] != 0)))]
+        def receive(task: int, table: pa.Table, roles: np.ndarray) -> Batches:
+            for cell, _ in router.cells(task, table, roles):
+                block = {"cohort": cell.cohorts, "key": cell.keys, "verdict": judge(cell)}
+                yield blob(take(block, cell.owned & (block["verdict"] != 0)))
 
-        narrow = picked(self.rows.frame, self.table.features.columns, "cohort", "key")
-        notes, partitions = self._in_cells(narrow, self.against_all(range(len(self.table.sizes))), k, note, BLOB, True)
-        return held_stats(notes, self.table.rows, partitions)
+        return held_stats(routed(self._narrow(), router, receive), self.table.rows, router.partitions)
 
     def in_cells_of_cohorts(
-        self, frame: DataFrame, cohorts: Iterable[int], work: CellWork, schema: T.StructType
-    ) -> DataFrame:
-        """``work`` on cells that divide each of these cohorts, so that a row is in just one."""
-        joins = [NeighbourJoin([int(cohort)], [int(cohort)]) for cohort in cohorts]
-        return self._in_cells(frame, joins, 1, work, schema, lends=False)[0]
-
-    def _in_cells(
         self,
         frame: DataFrame,
+        shares: np.ndarray,
+        kept: str,
+        work: Callable[[Cell, pa.Table], Batches],
+        schema: T.StructType,
+    ) -> DataFrame:
+        """``work`` on cells that divide a random share of each cohort, and its rows that meet an SQL condition."""
+        joins = [NeighbourJoin([cohort], [cohort]) for cohort in np.flatnonzero(shares).tolist()]
+        frame = frame.where(f"{kept} or {sampled(shares, -2)}")
+        self._log(joins, 1)
+        router = Router(replace(self._planner, shares=shares).plans(frame, joins, 1, "nothing", by_cell=True), 1)
+
+        def receive(task: int, table: pa.Table, roles: np.ndarray) -> Batches:
+            for cell, rows in router.cells(task, table, roles):
+                yield from work(cell, table.take(rows))
+
+        return routed(frame, router, receive, schema)
+
+    def _narrow(self) -> DataFrame:
+        return picked(self.rows.frame, self.table.features.columns, "cohort", "key")
+
+    def _log(self, joins: list[NeighbourJoin], k: int) -> None:
+        is_exact = not any(self._planner.effort_for(join, k) for join in joins)
+        log.info("Searching for neighbours %s", "exactly" if is_exact else "within cells")
+
+    def _router(
+        self,
         joins: list[NeighbourJoin],
         k: int,
-        work: CellWork,
-        schema: T.StructType | str,
-        lends: bool,
-    ) -> tuple[DataFrame, int]:
-        plans = [self._plan(join, k, farthest=False) for join in joins]
-        for plan in plans:  # A cell's rows are decided together, so no two tasks can share them.
-            plan.region.copies, plan.region.lends = np.ones_like(plan.region.copies), lends
-        router = Router(self.space, self.table.class_of, plans, k, farthest=False)
+        crossing: Crossing,
+        farthest: bool = False,
+        by_cell: bool = False,
+    ) -> Router:
+        self._log(joins, k)
+        router = Router(self._planner.plans(self.rows.frame, joins, k, crossing, farthest, by_cell), k, farthest)
+        if (recall := asked_recall()) and not farthest and any(plan.effort for plan in router.plans):
+            check_routed(recall, self.rows.frame, self.sample, router)
+        return router
 
-        def receive(task: int, payloads: list[pa.Table]) -> Batches:
-            return (batch for cell in router.cells(task, payloads) for batch in work(*cell))
 
-        return self._routed(frame, router, receive, schema)
+def _merged(frame: DataFrame, router: Router, note: Note, values: float) -> tuple[DataFrame, int]:
+    """Each query has visited several regions, and a second, small shuffle brings its answers together."""
+    tasks, class_of = partitions_for(10 * values / LIMITS.search_values_in_task), router.plans[0].read.class_of
 
-    def _routed(
-        self,
-        frame: DataFrame,
-        router: Router,
-        receive: Callable[[int, list[pa.Table]], Batches],
-        schema: T.StructType | str,
-    ) -> tuple[DataFrame, int]:
-        plans, joins = router.plans, [plan.join for plan in router.plans]
-        approximate = sum(plan.cell_sizes is not None or plan.region.outermost is not None for plan in plans)
-        log.info("Searching for neighbours %s", "within cells" if approximate else "exactly")
-        involved = {cohort for join in joins for cohort in (*join.query_cohorts, *join.reference_cohorts)}
-        if len(involved) < len(self.table.sizes):
-            frame = frame.where(among("cohort", sorted(involved)))
-        partitions = partitions_for(sum(plan.work for plan in plans), most=int(router.first_tasks[-1]))
-        return exchange_rows(frame, router.send, partitions, receive, schema), partitions
+    def in_parts(graph: NeighbourGraph) -> Iterator[pa.RecordBatch]:
+        best = graph.closest
+        for task, rows in by_value((graph.keys[graph.queries] >> 32) % tasks):
+            yield blob((task, (graph.table.take(graph.queries[rows]), best[rows])))
 
-    def _is_exact(self, join: NeighbourJoin, k: int) -> bool:
-        queries, references = self._sizes(join)
-        fits = references * self._width <= LIMITS.exact_search_values
-        if self.mode == "exact" and not fits:
-            raise ImbalError(
-                f"An exact search among {references:,.0f} rows of {self._width:,} values passes the limit of"
-                f" {LIMITS.exact_search_values:,} values in one task. Set knn='approximate' or 'auto'."
-            )
-        cheap = fits and (queries * references <= LIMITS.cheap_pairs or references <= LIMITS.cheap_references)
-        return self.mode == "exact" or references <= max(self.cell_size, 2 * k + 2) or self.mode == "auto" and cheap
+    def receive(_: int, parts: list[tuple[pa.Table, Closest]]) -> Batches:
+        queries = pa.concat_tables([table for table, _ in parts])
+        places, best = Closest.stacked([best for _, best in parts]).merged(queries["key"].to_numpy())
+        return [blob(note(NeighbourGraph.of(queries.take(places), best, class_of)))]
 
-    def _plan(self, join: NeighbourJoin, k: int, farthest: bool) -> Plan:
-        (queries, references), width, exact = self._sizes(join), self._width, self._is_exact(join, k)
-        searched = references if exact else min(references, 2 * self.cell_size)
-        held = queries + references * (1 if exact else 2)
-        work = max(
-            queries * searched / LIMITS.pairs_in_task,
-            held * width / LIMITS.search_values_in_task,
-            join.yields * width / LIMITS.new_values_in_task,
-        )
-        # Every copy of a region holds all its references, so copies that only share queries must repay that.
-        repaid = queries * searched / (LIMITS.pairs_for_copy * references) + 1
-        copies = max(queries * width / LIMITS.search_values_in_task, min(work, repaid))
-        copies = max(copies, join.yields * width / LIMITS.new_values_in_task)
-        share = queries / partitions_for(copies)
-        smallest = self._smallest_class(join)
-        if exact:
-            return Plan(join, cells.whole_region(queries, share), smallest, None, min(work, copies))
-        return Plan(join, self._cells(join, k, smallest, share, farthest), smallest, self._cell_sizes, work)
-
-    def _cells(self, join: NeighbourJoin, k: int, penalty_class: int, share: float, farthest: bool) -> cells.Region:
-        sides = [np.isin(self.sample.cohorts, cohorts) for cohorts in (join.query_cohorts, join.reference_cohorts)]
-        totals = self._sizes(join)
-        rows_in_task = max(4 * LIMITS.search_values_in_task / self._width, 4 * self.cell_size, 8 * (k + 1))
-        if sides[1].sum() < 2 * (k + 1):
-            region = cells.whole_region(totals[0], share)
-            region.splits = cells.tasks_for(totals[1], rows_in_task)
-            return region
-        used = np.flatnonzero(sides[0] | sides[1])
-        sample, classes = self.sample.table.take(used), self.table.class_of[self.sample.cohorts[used]]
-        outline, keys = cells.sketch(self.space.points(sample, classes, penalty_class)), sample["key"].to_numpy()
-        asks, answers = (self._weights[used] * side[used] for side in sides)
-        if farthest:
-            return cells.outermost_region(outline, keys, answers, max(self.cell_size, k), totals[0], share)
-        return cells.cell_region(outline, keys, asks, answers, k, self._cell_sizes, rows_in_task, share)
+    return exchange(answered(frame, router, in_parts), unblob, tasks, receive), tasks

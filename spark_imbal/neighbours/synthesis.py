@@ -18,7 +18,7 @@ from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.interpolation import makers
 from spark_imbal.kernels.neighbours.space import Features
 from spark_imbal.kernels.random.hashing import mix, uniform
-from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import Search
 
 _RIVAL = f"{PREFIX}rival"
@@ -50,7 +50,7 @@ def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
     table, added, maker = search.table, parents.added, RowMaker(search.table)
     joins = [NeighbourJoin([cohort], [cohort], int(added[cohort])) for cohort in np.flatnonzero(added).tolist()]
     work = _Synthesis(table.features, maker.names, maker.id, parents.out_step)
-    return maker.restored(search.run(maker.portable(parents.frame), joins, k, work, maker.schema_with_ends)[0])
+    return maker.restored(search.run(maker.portable(parents.frame), joins, k, work, maker.schema_with_ends))
 
 
 def nearest_rival(graph: NeighbourGraph) -> np.ndarray:
@@ -84,12 +84,13 @@ class _Synthesis:
             partners = pa.table({name: pa.chunked_array(partners[name].chunks + more.chunks) for name, more in rivals})
             choices = np.column_stack([choices, len(table) + np.arange(len(seeds))])
         make = makers(self.features, partners, seeds, graph.neighbours)
-        copied = {name: arrays.whole(table[name]) for name in self.names if name not in make}
+        copied = {name: arrays.whole(table[name].take(seeds)) for name in self.names if name not in make}
         ids = arrays.whole(partners[self.id_name]) if self.id_name else None
 
         times = table["times"].to_numpy()[seeds]
         last = np.cumsum(times)
-        step = int(np.clip(CHUNK_BYTES / 4 * len(table) // table.nbytes, 1, 2**14))
+        row_bytes = partners.nbytes / len(partners) + sum(column.nbytes for column in copied.values()) / len(seeds)
+        step = int(np.clip(CHUNK_BYTES / 4 // row_bytes, 1, 2**14))
         for start in range(0, last[-1], step):
             numbers = np.arange(start, min(start + step, last[-1]))
             seed = np.searchsorted(last, numbers, side="right")
@@ -100,7 +101,7 @@ class _Synthesis:
             if self.out_step is not None:
                 steps *= np.where(arrays.numbers(table[OUTWARD].take(parent)) == 1, -self.out_step, 1)
             columns = {
-                name: make[name](seed, partner, steps) if name in make else copied[name].take(parent)
+                name: make[name](seed, partner, steps) if name in make else copied[name].take(seed)
                 for name in self.names
             }
             if ids is not None and self.id_name:

@@ -79,7 +79,11 @@ class ClusterCentroids(NeighbourSampler):
         drawn = allocated_value(rows, [([1, 0], [kept, size - kept]) for kept, size in zip(final, table.sizes)])
         frame, cut = rows.frame.selectExpr("*", f"{drawn} as {_DRAWN}"), np.flatnonzero(final < table.sizes)
         wanted = np.maximum(LIMITS.rows_for_centre * final, LIMITS.sample_rows)
-        search = self._search(rows)
-        frame = search.thinned(maker.portable(frame), np.minimum(wanted / table.sizes, 1), f"{_DRAWN} = 1")
-        made = maker.restored(search.in_cells_of_cohorts(frame, cut, centres, maker.schema))
-        return table.restored(picked(rows.frame.where(~among("cohort", cut)), table.columns).union(made))
+        search, shares = (
+            self._search(rows, carries_rows=True),
+            np.minimum(wanted / table.sizes, 1) * (final < table.sizes),
+        )
+        made = search.in_cells_of_cohorts(maker.portable(frame), shares, f"{_DRAWN} = 1", centres, maker.schema)
+        return table.restored(
+            picked(rows.frame.where(~among("cohort", cut)), table.columns).union(maker.restored(made))
+        )

@@ -4,15 +4,14 @@ from pyspark.sql import DataFrame
 
 from spark_imbal.core.settings import Setting
 from spark_imbal.engine.frames import cached
-from spark_imbal.sampling.base import Sampler
 from spark_imbal.sampling.enn import EditedNearestNeighbours
-from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH
+from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler
 from spark_imbal.sampling.shapes import SYNTHESIS, Cleaner
 from spark_imbal.sampling.smote import SMOTE
 from spark_imbal.sampling.tomek import TomekLinks
 
 
-class _CleanedSMOTE(Sampler):
+class _CleanedSMOTE(NeighbourSampler):
     def _cleaner(self) -> Cleaner:
         raise NotImplementedError
 

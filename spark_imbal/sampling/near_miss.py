@@ -10,7 +10,7 @@ from spark_imbal.core.settings import Setting, one_of
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
-from spark_imbal.neighbours.routing import NeighbourGraph, NeighbourJoin
+from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.base import TARGETS, with_lowest
 from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
@@ -61,7 +61,7 @@ class NearMiss(NeighbourSampler):
         table, search, variant = rows.table, self._search(rows), self.getVariant()
         cut, minority = np.flatnonzero(final < table.sizes).tolist(), _minority_cohorts(table)
         joins = [NeighbourJoin([cohort], [minority[table.stratum_of[cohort]]]) for cohort in cut]
-        candidates = self._shortlisted(search, joins) if variant == 3 else rows.frame
+        candidates = self._shortlisted(search, joins) if variant == 3 else None
         sign = -1 if variant == 3 else 1
 
         def ranked(graph: NeighbourGraph) -> Block:
@@ -74,14 +74,14 @@ class NearMiss(NeighbourSampler):
         return sample
 
     def _shortlisted(self, search: Search, joins: list[NeighbourJoin]) -> DataFrame:
-        """The minority rows, and the m nearest to each."""
+        """The ``key`` of the m nearest to each minority row."""
 
-        def both_ends(graph: NeighbourGraph) -> Block:
-            return {"key": graph.keys[np.union1d(graph.queries, graph.neighbours[graph.neighbours >= 0])]}
+        def nearest(graph: NeighbourGraph) -> Block:
+            return {"key": np.unique(graph.keys[graph.neighbours[graph.neighbours >= 0]])}
 
         reverse = [NeighbourJoin(join.reference_cohorts, join.query_cohorts) for join in joins]
-        with search.row_stats(reverse, self.getM(), both_ends, notes_per_row=self.getM() + 1) as stats:
-            return search.rows.frame.join(stats.to_frame("key"), "key", "semi")
+        with search.row_stats(reverse, self.getM(), nearest, notes_per_row=self.getM()) as stats:
+            return stats.to_frame("key")
 
 
 def _minority_cohorts(table: Table) -> dict[int, int]:

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, warn_of_unused
-from spark_imbal.core.settings import FEATURES, FLAG, Setting, one_of, whole
+from spark_imbal.core.settings import FEATURES, FLAG, Setting, number, one_of, whole
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.shipping import Shipped
 from spark_imbal.engine.table import Table
+from spark_imbal.kernels.neighbours.cells import Effort
 from spark_imbal.kernels.neighbours.hooks import Hook, HookError
-from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.graph import NeighbourGraph
+from spark_imbal.neighbours.recall import measured_recall
 from spark_imbal.neighbours.search import CELL_SIZE, Search
 from spark_imbal.sampling.base import SAMPLER, Sampler
 
@@ -25,6 +28,9 @@ SEARCH = {
         "auto", "Search exactly, within cells, or exactly while that is cheap.", one_of("auto", "exact", "approximate")
     ),
     "cellSize": Setting(CELL_SIZE, "About how many rows a cell of an approximate search owns.", whole(10, 1_000_000)),
+    "searchEffort": Setting(
+        1.0, "How hard an approximate search looks. More finds more true neighbours, in more time.", number(0.1, 100)
+    ),
 }
 
 Measure = Callable[[NeighbourGraph], np.ndarray]
@@ -32,10 +38,22 @@ Measure = Callable[[NeighbourGraph], np.ndarray]
 
 
 class NeighbourSampler(Sampler):
-    def _search(self, rows: Keyed) -> Search:
-        if self.isSet("cellSize") and self.getKnn() == "exact":
-            warn_of_unused("cellSize", "an exact search has no cells")
-        return Search(rows, self.getStandardization(), self.getKnn(), self.getCellSize())
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
+        with measured_recall() as recall:
+            self.transform(df)
+        return recall.estimate
+
+    def _search(self, rows: Keyed, carries_rows: bool = False) -> Search:
+        for name in self._given(["cellSize", "searchEffort"]) if self.getKnn() == "exact" else ():
+            warn_of_unused(name, "an exact search has no cells")
+        table, effort = rows.table, Effort(self.getCellSize(), self.getSearchEffort())
+        shared = {*table.features.columns, table.names.get(self.getIdCol())}
+        cargo = [name for name in table.columns if name not in shared] if carries_rows else []
+        return Search(rows, self.getStandardization(), self.getKnn(), effort, cargo)
 
     def _require(self, place: str, size: int, setting: str, itself: bool = True) -> None:
         """Refuse a set of rows too small to give each row as many neighbours as ``setting`` asks for."""

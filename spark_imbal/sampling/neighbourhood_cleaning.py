@@ -7,7 +7,7 @@ from spark_imbal.core.settings import Setting, number
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.neighbours.editing import outvoted
-from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS, SEARCH, NeighbourSampler, smallest_class
 
 

@@ -1,6 +1,6 @@
 """The two shapes of a neighbour sampler: a synthesiser weighs parents, and a cleaner rejects rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,7 +14,7 @@ from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.random.apportion import Tiers, apportion
-from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.neighbours.search import Search
 from spark_imbal.neighbours.synthesis import Parents, synthesise
 from spark_imbal.sampling.base import ADDS_ROWS, TARGETS
@@ -36,7 +36,7 @@ class Interpolator(NeighbourSampler):
             self._require(table.describe(cohort), table.sizes[cohort], "k")
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
-        search = self._search(rows)
+        search = self._search(rows, carries_rows=True)
         parents = self._parents(search, final - rows.table.sizes)
         return self._with_added(rows.table, synthesise(search, parents, self.getK()))
 
@@ -172,14 +172,10 @@ class Cleaner(NeighbourSampler):
 
     def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
         """The ``key`` of each row to remove from these cohorts."""
-        return self._rejected(search, cohorts)
-
-    def _rejected(self, search: Search, cohorts: Iterable[int], **more: Measure) -> DataFrame:
-        """The ``key`` of each row that the hook rejects, and any other measures, as longs."""
         with self._hook("reject", gives_weights=False) as reject:
 
             def note(graph: NeighbourGraph) -> Block:
-                return graph.stats(reject(*graph.surroundings), **{name: of(graph) for name, of in more.items()})
+                return graph.stats(reject(*graph.surroundings))
 
             with search.row_stats(search.against_all(cohorts), self.getK(), note) as stats:
-                return stats.to_frame("key", *more)
+                return stats.to_frame("key")

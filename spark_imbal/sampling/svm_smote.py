@@ -6,7 +6,7 @@ from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, number
 from spark_imbal.kernels.neighbours.cells import fair_order
 from spark_imbal.kernels.neighbours.support import SupportVectors, capped_sample
-from spark_imbal.neighbours.routing import NeighbourGraph
+from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.neighbours.search import Search
 from spark_imbal.neighbours.synthesis import OUTWARD, Parents
 from spark_imbal.sampling.neighbour_sampler import NEIGHBOURS

@@ -1,10 +1,14 @@
 """Tomek links."""
 
+from dataclasses import replace
+
 import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.settings import Rule, Setting
 from spark_imbal.engine.frames import among
+from spark_imbal.kernels.blocks import Block
+from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.neighbours.search import Search
 from spark_imbal.sampling.neighbour_sampler import SEARCH
 from spark_imbal.sampling.shapes import Cleaner
@@ -35,12 +39,30 @@ class TomekLinks(Cleaner):
         return neighbour_classes[:, 0] != classes
 
     def _unwanted(self, search: Search, cohorts: list[int]) -> DataFrame:
-        """The rejected rows that are each other's nearest: both ends of a link give it the same name."""
-        ends = self._rejected(
-            search,
-            range(len(search.table.sizes)),
-            cohort=lambda graph: graph.cohorts[graph.queries],
-            link=lambda graph: graph.keys[graph.queries] ^ graph.keys[graph.neighbours[:, 0]],
-        )
-        ends = ends.selectExpr("*", "count(*) over (partition by link) = 2 as whole")
-        return ends.where("whole").where(among("cohort", cohorts))
+        """The rejected rows that are each other's nearest.
+
+        Every link has an end outside the largest class, so a row of that class asks only once such an end names it.
+        """
+        table, largest = search.table, int(search.table.class_sizes.argmax())
+        with self._hook("reject", gives_weights=False) as reject:
+
+            def note(graph: NeighbourGraph) -> Block:
+                other = graph.neighbours[:, 0]
+                ends = {"other": graph.keys[other], "other_class": graph.classes[other]}
+                return graph.stats(reject(*graph.surroundings), **ends)
+
+            def naming_the_largest(block: Block) -> Block:
+                return {"key": block["other"][block["other_class"] == largest]}
+
+            with search.row_stats(search.against_all(np.flatnonzero(table.class_of != largest)), 1, note) as stats:
+                ends, named = (
+                    stats.to_frame("key", "cohort", "other", joined=False),
+                    stats.to_frame("key", select=naming_the_largest),
+                )
+                count = stats.blocks.total(lambda block: len(naming_the_largest(block)["key"]))
+            if count:
+                joins = [replace(join, most_queries=count) for join in search.against_all(range(len(table.sizes)))]
+                with search.row_stats(joins, 1, note, named) as stats:
+                    ends = ends.union(stats.to_frame("key", "cohort", "other", joined=False))
+        ends = ends.selectExpr("*", "count(*) over (partition by key ^ other) = 2 as whole")
+        return ends.where("whole").where(among("cohort", cohorts)).select("key")

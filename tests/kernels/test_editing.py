@@ -60,7 +60,7 @@ def test_the_nearest_kept_row_has_every_dropped_rows_class(seed, sizes):
 def test_cells_condensed_apart_are_right_together():
     cell, x, y = cell_of((4000, 300), 0)
     kept, parts = np.zeros(len(y), dtype=bool), 0
-    for rows, owned in cells.inner_cells(cell.points, cell.keys, cell.owned, 1, cells.CellSizes(400, 99, 1), True):
+    for rows, owned in cells.inner_cells(cell.points, cell.keys, 1, cells.Effort(400), True):
         part = editing.Cell(cell.points[rows], cell.keys[rows], y[rows], y[rows], owned)
         kept[rows[owned]], parts = editing.condensed(part, 1)[owned], parts + 1
     assert parts == 10 and kept[y == 1].all() and kept.mean() < 0.3

@@ -5,12 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from spark_imbal.kernels.blocks import add_all
-from spark_imbal.kernels.neighbours import cells
-from spark_imbal.kernels.neighbours.closest import Probe
 from spark_imbal.kernels.neighbours.interpolation import between
-from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others
-from spark_imbal.kernels.random.hashing import mix
+from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others, without_surplus_copies
 
 longs = st.integers(-(2**63), 2**63 - 1)
 
@@ -36,34 +32,14 @@ def test_many_references_and_sparse_ones_give_the_same_answer():
         assert (nearest(points[:60], points, 5)[0] == expected).all()
 
 
-@given(st.integers(0, 99), st.integers(1, 6), st.integers(1, 5))
-def test_searches_of_parts_add_up_to_one_search_with_ties_to_the_lower_key(seed, k, parts):
-    rng = np.random.default_rng(seed)
-    points, keys = Points.of(rng.integers(0, 3, (20, 2)) + 0.0), rng.permutation(20) - 10
-    pieces = np.array_split(rng.permutation(20), parts)
-    probe = Probe(
-        points[:5], keys[:5], k, rng.normal(size=(seed % 4, 2)) if seed % 4 else None
-    )  # It visits every cell.
-    found = add_all(probe.closest(points[rows], keys[rows], rows) for rows in pieces)
-    for query, squares in enumerate(cdist(points.numbers[:5], points.numbers, "sqeuclidean")):
-        expected = sorted((squares[row], keys[row], row) for row in range(20) if row != query)[:k]
-        assert list(zip(found.squares[query], found.keys[query], found.cohorts[query])) == expected
-
-
 def test_a_row_is_left_out_by_its_key_not_by_its_distance():
     points, keys = Points.of(np.array([[0.0], [0.0], [0.0], [5.0]])), np.arange(4)
     assert nearest_others(points, keys, points, keys, 1)[0][:, 0].tolist() == [1, 0, 0, 0]
 
 
-def test_no_task_is_much_larger_than_a_cell_under_skew():
-    rng = np.random.default_rng(0)
-    rows = np.vstack([rng.normal(size=(4000, 5)), np.ones((8000, 5)), rng.normal(3, 1e-6, size=(8000, 5))])
-    keys, everyone = mix(np.arange(len(rows)), 0), np.ones(len(rows), dtype=bool)
-    weights = np.full(len(rows) // 5, 5.0)
-    region = cells.cell_region(rows[::5], keys[::5], weights, weights, 5, cells.CellSizes(500, 4096, 4), 2000, 2000)
-    row, task, asked = region.deal(rows, keys, everyone, everyone)
-    assert sorted(row[asked]) == list(range(len(rows)))
-    assert np.bincount(task).max() < 2500
+def test_surplus_copies_of_a_sparse_row_are_no_candidates():
+    numbers = sparse.csr_matrix(np.array([[0.0, 0], [1, 0], [0, 1]])[np.arange(60) % 3])
+    assert without_surplus_copies(Points(numbers, np.empty((60, 0), dtype=np.int64)), 2).tolist() == [*range(6)]
 
 
 @given(longs, longs, st.floats(0, 1, exclude_max=True))

@@ -171,7 +171,6 @@ def test_combinations_clean_every_class_of_smotes_output(spark, sampler, oracle)
 
 
 @pytest.mark.parametrize(("sampler", "settings", "oracle"), [SELECTORS[1], SELECTORS[3], SELECTORS[7]])
-@at_real_limits
 def test_an_approximate_search_removes_nearly_the_same_rows(spark, sampler, settings, oracle):
     table = blobs((3000, 1000))
     approximate = sampler(inputCols=names(), **EXACT | {"knn": "approximate"}, cellSize=300, **settings)

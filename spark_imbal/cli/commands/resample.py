@@ -10,6 +10,7 @@ from spark_imbal.core.schema import require_columns
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import table_output
+from spark_imbal.neighbours.recall import measured_recall
 from spark_imbal.workflow.recipes import Task, make_sampler, reads_features
 
 
@@ -33,10 +34,13 @@ def run(spark: SparkSession, job: Resample) -> None:
         sampler = make_sampler(job.method, Task(job.label, features, idCol=job.id, seed=job.seed), job.params())
         before = source.classes(job, skip_nulls=True)
 
+        with measured_recall() as recall:
+            sample = sampler.transform(source.df)
+
         def describe(df: DataFrame) -> dict[str, Any]:
             after = class_counts(df, job.label, least=0, skip_nulls=True)
-            return make_record(spark, job, features, before=before, after=after)
+            return make_record(spark, job, features, before=before, after=after) | recall.recorded()
 
-        record = output.write(sampler.transform(source.df), describe)
+        record = output.write(sample, describe)
     terminal.show_counts(record["counts"])
     terminal.say(f"\nWrote {job.output}")

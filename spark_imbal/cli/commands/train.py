@@ -26,6 +26,7 @@ from spark_imbal.evaluation.periods import Periods, Span, by_period, spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
+from spark_imbal.neighbours.recall import measured_recall
 from spark_imbal.workflow.pipeline import Pipeline
 from spark_imbal.workflow.recipes import Task
 from spark_imbal.workflow.splits import time_split
@@ -52,14 +53,16 @@ def run(spark: SparkSession, job: Train) -> None:
             terminal.say(f"The {name} rows run from {span.first} to {span.last}.")
         audit = audit_features(source.df, task, everything)
 
-        model = pipeline.fit(train)
+        with measured_recall() as recall:
+            model = pipeline.fit(train)
         log.info("Testing on the held-out rows")
         evaluation, periods = _tested(model, test, task, held_out, spans.get("test"))
         decision = decision_of(pipeline.getStages(), task.positiveLabel, model)
+        record = make_record(spark, job, features, **counts) | recall.recorded()
         with output.staged() as folder:
             save_model(model, folder, source.df, [*features, *(job.cost_columns() if job.minimum_risk else [])])
             write_results(
-                folder, evaluation, make_record(spark, job, features, **counts), title=f"{job.method} on {job.label}",
+                folder, evaluation, record, title=f"{job.method} on {job.label}",
                 counts=counts, spans=spans, split=_split_in_words(job), decision=decision, costs=task.costs,
                 audit=audit, periods=periods, importances=importances(model),
             )  # fmt: skip

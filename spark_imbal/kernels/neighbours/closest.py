@@ -1,52 +1,53 @@
-"""A search for few queries, as an addable state: they meet the table where it lies, with no shuffle."""
+"""The nearest rows found so far, as a state that adds up the same in any order."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.cells import nearest_centres, sketch
-from spark_imbal.kernels.neighbours.knn import Points, nearest_others
-
-_VISITS = 8
 
 
 @dataclass(frozen=True)
 class Closest:
-    """For each query, its neighbours' squared distances, keys and cohorts. A missing one is infinitely far."""
+    """Each query's neighbours: squared distances, keys and tags. A missing one is infinitely far, with the tag -1."""
 
     squares: np.ndarray
     keys: np.ndarray
-    cohorts: np.ndarray
+    tags: np.ndarray
+    """What the caller knows a reference by, such as its place or its cohort."""
 
-    def best(self, k: int) -> "Closest":
-        order = np.lexsort((self.keys, self.squares))[:, :k]  # Ties go to the lower key, as in one search.
-        return Closest(*(np.take_along_axis(part, order, axis=1) for part in vars(self).values()))
+    @classmethod
+    def none(cls, queries: int, k: int) -> "Closest":
+        return cls(
+            np.full((queries, k), np.inf), np.zeros((queries, k), dtype=np.int64), np.full((queries, k), -1, "i4")
+        )
+
+    @classmethod
+    def stacked(cls, parts: list["Closest"]) -> "Closest":
+        return cls(*map(np.vstack, zip(*(vars(part).values() for part in parts))))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Closest":
+        return Closest(self.squares[rows], self.keys[rows], self.tags[rows])
+
+    def __setitem__(self, rows: np.ndarray | slice, other: "Closest") -> None:
+        self.squares[rows], self.keys[rows], self.tags[rows] = other.squares, other.keys, other.tags
 
     def __add__(self, other: "Closest") -> "Closest":
-        return Closest(*map(np.hstack, zip(vars(self).values(), vars(other).values()))).best(self.keys.shape[1])
+        squares, keys, tags = map(np.hstack, zip(vars(self).values(), vars(other).values()))
+        order = np.lexsort((keys, squares))[:, : self.keys.shape[1]]  # Ties go to the lower key, as in one search.
+        order += np.arange(0, squares.size, squares.shape[1])[:, None]
+        return Closest(squares.take(order), keys.take(order), tags.take(order))
 
+    def merged(self, query_keys: np.ndarray) -> tuple[np.ndarray, "Closest"]:
+        """Where a query has several answers, from different references: a place of each query, and its best."""
+        order = np.argsort(query_keys)
+        _, first, query = np.unique(query_keys[order], return_index=True, return_inverse=True)
+        best = Closest.none(len(first), self.keys.shape[1])
+        for _, answers in by_value(np.arange(len(order)) - first[query]):
+            best[query[answers]] += self[order[answers]]
+        return order[first], best
 
-class Probe:
-    """Each query visits the cells of its nearest few centres. Without centres, the search is exact."""
-
-    def __init__(self, queries: Points, keys: np.ndarray, k: int, centres: np.ndarray | None = None) -> None:
-        self.queries, self.keys, self.k, self.centres = queries, keys, k, centres
-        self.visits = self._cells(queries, _VISITS)
-        self.share = 1.0 if centres is None else self.visits.shape[1] / len(centres)
-
-    def _cells(self, points: Points, count: int) -> np.ndarray:
-        if self.centres is None:
-            return np.zeros((len(points), 1), dtype=np.intp)
-        return nearest_centres(sketch(points), self.centres, count)[0]
-
-    def closest(self, references: Points, keys: np.ndarray, cohorts: np.ndarray) -> Closest:
-        order, shape = np.argsort(keys), (*self.visits.shape, self.k)
-        indices, squares = np.full(shape, -1), np.full(shape, np.inf)
-        for cell, members in by_value(self._cells(references, 1)[order, 0]):
-            rows, (asking, visit) = order[members], np.nonzero(self.visits == cell)
-            sides = self.queries[asking], self.keys[asking], references[rows], keys[rows]
-            inner, squares[asking, visit] = nearest_others(*sides, self.k)
-            indices[asking, visit] = np.append(rows, -1)[inner]
-        indices, squares = indices.reshape(len(indices), -1), squares.reshape(len(indices), -1)
-        return Closest(squares, np.append(keys, 0)[indices], np.append(cohorts, 0)[indices]).best(self.k)
+    def recall(self, exact: "Closest") -> float:
+        """The share of the exact neighbours that were found. A row that is just as near counts as one."""
+        found = (self.squares <= exact.squares[:, -1:]) & (self.tags >= 0)
+        return float(found.sum() / wanted) if (wanted := (exact.tags >= 0).sum()) else 1.0

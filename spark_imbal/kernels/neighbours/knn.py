@@ -7,10 +7,12 @@ know nothing of categories.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from spark_imbal.kernels.random.hashing import mix
 from spark_imbal.kernels.random.quotas import spread
 
 _REFERENCE_ROWS = 8192
@@ -34,6 +36,8 @@ class Points:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Points":
+        if self.dense and isinstance(rows, np.ndarray) and rows.dtype != bool:  # Twice as fast as indexing.
+            return Points(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), self.penalty)
         return Points(self.numbers[rows], self.codes[rows], self.penalty)
 
     def beside(self, values: np.ndarray) -> "Points":
@@ -49,13 +53,19 @@ class Points:
         return isinstance(self.numbers, np.ndarray)
 
 
-def nearest(queries: Points, references: Points, k: int, farthest: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The k nearest references of each query, and their squared distances; -1 and infinity where there are fewer."""
+def nearest(
+    queries: Points, references: Points, k: int, farthest: bool = False, within: np.ndarray | float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """The k nearest references of each query, and their squared distances; -1 and infinity where there are fewer.
+
+    References beyond a query's squared distance in ``within`` may be left out, which saves most of the work.
+    """
     sign = -1.0 if farthest else 1.0
     indices, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
-    useful = _without_surplus_copies(references, k)
+    useful, beyond = without_surplus_copies(references, k), np.nextafter(within, np.inf)
     for block in np.array_split(useful, -(-len(useful) // _REFERENCE_ROWS)) if len(useful) else []:
-        for rows, columns, values in _candidates(queries, references[block], k, sign, distances[:, -1]):
+        to_beat = np.minimum(distances[:, -1], beyond)
+        for rows, columns, values in _candidates(queries, references[block], k, sign, to_beat):
             _merge(indices, distances, rows, block[columns], values)
     return indices, np.abs(distances)
 
@@ -70,16 +80,25 @@ def nearest_others(
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
 
 
-def _without_surplus_copies(points: Points, k: int) -> np.ndarray:
+def without_surplus_copies(points: Points, k: int) -> np.ndarray:
     """Only the first k of identical rows can be neighbours, and the rest would make every row a candidate."""
-    if not points.dense or len(points) <= 4 * k:
+    if len(points) <= 4 * k:
         return np.arange(len(points))
-    words = np.hstack([np.ascontiguousarray(points.numbers, dtype=np.float64).view(np.int64), points.codes])
-    prints = (words ^ (words >> 29)) @ (np.random.default_rng(0).integers(2**62, size=words.shape[1]) | 1)
+    numbers = points.numbers
+    summary = numbers if points.dense else (numbers @ (1 + np.sin(np.arange(numbers.shape[1])) / 2))[:, None]
+    words = np.hstack([np.ascontiguousarray(summary, dtype=np.float64).view(np.int64), points.codes])
+    prints = (words ^ (words >> 29)) @ _multipliers(words.shape[1])
     order = np.argsort(prints, kind="stable")
     same = np.flatnonzero(prints[order[k:]] == prints[order[:-k]])
     same = same[(words[order[same + k]] == words[order[same]]).all(axis=1)]
+    if not points.dense and len(same):
+        same = same[(numbers[order[same + k]] != numbers[order[same]]).getnnz(axis=1) == 0]
     return np.delete(np.arange(len(points)), order[same + k])
+
+
+@cache
+def _multipliers(count: int) -> np.ndarray:
+    return mix(np.arange(count), 0) | 1
 
 
 def _merge(
@@ -120,8 +139,10 @@ def _mismatches(queries: Points, references: Points) -> np.ndarray:
 
 def _folded(tile: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The minima of strided sets of columns, and a bound on each row's k-th smallest entry, in one read."""
-    fold = _FOLD if tile.shape[1] % _FOLD == 0 and tile.shape[1] >= 4 * _FOLD * k else 1
+    fold = _FOLD if tile.shape[1] % _FOLD == 0 and tile.shape[1] >= _FOLD * max(4 * k, 48) else 1
     minima = tile.reshape(len(tile), fold, -1).min(axis=1) if fold > 1 else tile
+    if k == 1:
+        return minima, minima.min(axis=1)
     return minima, np.partition(minima, k - 1, axis=1)[:, k - 1] if k <= minima.shape[1] else np.full(len(tile), np.inf)
 
 
@@ -136,7 +157,8 @@ class _DenseTiles:
     def __init__(self, references: Points, sign: float) -> None:
         self.references, self.sign = references, sign
         # Rounding error grows with distance from the origin, so put the origin among the rows.
-        self.origin = np.median(references.numbers[:: len(references) // 64 + 1], axis=0)
+        some = np.sort(references.numbers[:: len(references) // 16 + 1], axis=0)
+        self.origin = some[len(some) // 2]
         self.operands: dict[type, np.ndarray] = {}
 
     def __call__(self, queries: Points, k: int, to_beat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -150,7 +172,8 @@ class _DenseTiles:
         step = _TILE // (queries.numbers.shape[1] + queries.codes.shape[1]) + 1
         for start in range(0, len(rows), step):
             ours, theirs = queries[rows[start : start + step]], self.references[columns[start : start + step]]
-            squares = np.square(np.ascontiguousarray(ours.numbers - theirs.numbers)).sum(axis=1)
+            gaps = np.ascontiguousarray(ours.numbers - theirs.numbers)
+            squares = np.square(gaps, out=gaps).sum(axis=1)
             values[start : start + step] = squares + queries.penalty * (ours.codes != theirs.codes).sum(axis=1)
         return rows, columns, self.sign * values
 
@@ -158,8 +181,8 @@ class _DenseTiles:
         if precision not in self.operands:
             centred = self.references.numbers - self.origin
             operand: np.ndarray = np.zeros((centred.shape[1] + 1, -(-len(centred) // _FOLD) * _FOLD), dtype=precision)
-            operand[:-1, : len(centred)] = -2 * self.sign * centred.T
-            operand[-1, : len(centred)] = self.sign * np.square(centred).sum(axis=1)
+            np.multiply(centred.T, -2 * self.sign, out=operand[:-1, : len(centred)], casting="same_kind")
+            operand[-1, : len(centred)] = self.sign * np.einsum("ij,ij->i", centred, centred)
             self.operands[precision] = operand
         return self.operands[precision]
 
@@ -167,20 +190,28 @@ class _DenseTiles:
         self, queries: Points, k: int, to_beat: np.ndarray, precision: Any
     ) -> tuple[np.ndarray, np.ndarray] | None:
         count, operand = len(self.references), self._operand(precision)
-        centred = queries.numbers - self.origin
-        norms = np.square(centred).sum(axis=1)
+        centred = np.ones((len(queries), len(operand)), dtype=precision)
+        np.subtract(queries.numbers, self.origin, out=centred[:, :-1], casting="same_kind")
+        norms = np.einsum("ij,ij->i", centred[:, :-1], centred[:, :-1]).astype(np.float64)
         if precision is np.float32 and max(norms.max(), np.abs(operand[-1]).max(), queries.penalty) > 1e30:
             return None
         # Each entry is a signed squared distance less the query's own norm.
-        tile = np.hstack([centred, np.ones((len(centred), 1))]).astype(precision) @ operand
+        tile = centred @ operand
         if queries.codes.shape[1]:
             tile[:, :count] += _mismatches(queries, self.references) * precision(self.sign * queries.penalty)
         tile[:, count:] = np.inf
+        limits, bounds = np.finfo(precision), to_beat - self.sign * norms
+
+        def widened(bounds: np.ndarray) -> np.ndarray:
+            error = (len(operand) + 8) * limits.eps * (3 * norms + 2 * np.abs(bounds + self.sign * norms))
+            return np.minimum(bounds + 2 * error + limits.tiny, limits.max).astype(precision)
+
+        if np.isfinite(to_beat).all():
+            passes = tile <= widened(bounds)[:, None]
+            if np.count_nonzero(passes) <= k * len(tile):
+                return np.divmod(np.flatnonzero(passes), tile.shape[1])
         minima, kth = _folded(tile, k)
-        bounds = np.minimum(kth, to_beat - self.sign * norms)
-        limits = np.finfo(precision)
-        error = (len(operand) + 8) * limits.eps * (3 * norms + 2 * np.abs(bounds + self.sign * norms))
-        return _within(tile, minima, np.minimum(bounds + 2 * error + limits.tiny, limits.max).astype(precision))
+        return _within(tile, minima, widened(np.minimum(kth, bounds)))
 
 
 class _SparseTiles:

@@ -39,7 +39,7 @@ class Features:
     def read(self, table: pa.Table) -> tuple[Any, np.ndarray]:
         """Unscaled numbers and category codes."""
         if self.vector is None:
-            numbers = np.empty((len(table), len(self.numeric)))
+            numbers = np.empty((len(table), len(self.numeric)), order="F")
             for index, name in enumerate(self.numeric):
                 numbers[:, index] = arrays.numbers(table[name])
             codes = np.array([arrays.codes(table[name]) for name in self.categorical], dtype=np.int64)
@@ -99,7 +99,9 @@ class Space:
             scales = np.where(self.binary, penalty**0.5, self.scales)[numbers.indices]
             numbers.data = np.clip(np.where(np.isfinite(numbers.data), numbers.data, 0) * scales, -_FAR, _FAR)
         else:
-            numbers = _filled(numbers, ~np.isfinite(numbers), self.medians, classes) * self.scales
+            numbers = np.multiply(
+                _filled(numbers, ~np.isfinite(numbers), self.medians, classes), self.scales, order="C"
+            )
             np.clip(numbers, -_FAR, _FAR, out=numbers)
         points = Points(numbers, _filled(codes, codes == arrays.MISSING, self.modes, classes), penalty)
         return points.beside(self.apart(table)) if self.apart else points
@@ -123,15 +125,14 @@ def deviations_of(numbers: Any, weights: np.ndarray) -> np.ndarray:
         units, share = _unit(largest), weights / weights.sum()
         finite.data /= units[finite.indices]
         return units * np.sqrt(np.maximum(finite.power(2).T @ share - (finite.T @ share) ** 2, 0))
-    deviations = np.zeros(numbers.shape[1])
-    for index, column in enumerate(np.ascontiguousarray(numbers.T)):
-        known = np.isfinite(column)
-        unit = _unit(np.abs(column[known]).max(initial=0))
-        values = column[known] / unit
-        if len(values) and np.ptp(values):
-            centred = values - np.average(values, weights=weights[known])
-            deviations[index] = unit * np.sqrt(np.average(centred**2, weights=weights[known]))
-    return deviations
+    columns = np.ascontiguousarray(numbers.T)
+    known = np.isfinite(columns)
+    varies = columns.max(axis=1, where=known, initial=-np.inf) > columns.min(axis=1, where=known, initial=np.inf)
+    units = _unit(np.abs(columns).max(axis=1, where=known, initial=0))
+    values, shares = np.where(known, columns, 0) / units[:, None], known * weights
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    values -= (values * shares).sum(axis=1, keepdims=True)
+    return varies * units * np.sqrt((values**2 * shares).sum(axis=1))
 
 
 def _unit(sizes: np.ndarray) -> np.ndarray:

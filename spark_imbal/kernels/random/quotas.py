@@ -87,3 +87,10 @@ def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each index repeated ``counts`` times, and the number of each repeat."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+def levelled(wanted: np.ndarray, room: float) -> np.ndarray:
+    """The wants, with the greatest cut to one level so that all fit the room."""
+    ordered = np.sort(wanted)
+    levels = (room - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1)
+    return np.minimum(wanted, levels.max()) if wanted.sum() > room else wanted

@@ -1,0 +1,123 @@
+"""The routes of a search through Spark, under limits that make a small table take them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from imblearn import over_sampling, under_sampling
+from pyspark.sql import functions as F
+from sklearn.neighbors import NearestNeighbors
+from tables import blobs, names, values
+
+import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine.frames import blob, collect_blobs
+from spark_imbal.neighbours import placing, routing, search
+
+PLAIN = {"inputCols": names(), "standardization": False, "idCol": "id"}
+SMALL_TASKS = {"search_values_in_task": 2400, "partitions": 2, "fewest_streams": 2, "flat_centres": 8}
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """Of every search that is shuffled."""
+    made = []
+    monkeypatch.setattr(search, "Router", lambda own, *rest: made.extend(own) or routing.Router(own, *rest))
+    return made
+
+
+def neighbours_drawn(sampler, df):
+    return sorted(map(tuple, values(sampler.transform(df).where("origin is not null"), "origin")))
+
+
+def share_among_nearest(pairs, rows):
+    nearest = NearestNeighbors(n_neighbors=5).fit(rows).kneighbors(return_distance=False)
+    return np.mean([partner in nearest[parent] for parent, partner in pairs])
+
+
+def test_regions_placed_from_the_executors_sample_keep_neighbours_whatever_the_partitions(spark, plans, monkeypatch):
+    table, shuffles, exchange = blobs((3000, 20)), [], placing.exchange_rows
+    monkeypatch.setattr(placing, "exchange_rows", lambda *arguments: shuffles.append(1) or exchange(*arguments))
+    df = spark.createDataFrame(table)
+    sampler = si.SMOTE(**PLAIN, originCol="origin", knn="approximate", cellSize=50, counts={0: 6000})
+    with LIMITS.changed(**SMALL_TASKS, sample_values=900):  # The driver's sample has 280 of the 3,000 rows.
+        pairs, again = (neighbours_drawn(sampler, each) for each in (df, df.repartition(3)))
+    assert len(shuffles) == 2 and len(plans[0].regions.borders) > 20 and plans[0].regions.splits.max() == 1
+    assert pairs == again and [parent for parent, _ in pairs] == list(range(3000))
+    assert share_among_nearest(pairs, table[names()][:3000]) > 0.97
+
+
+def test_more_queries_than_the_driver_holds_visit_regions_and_the_table_is_shuffled_once(spark, plans):
+    table, oracle = blobs((3000, 300)), over_sampling.BorderlineSMOTE(random_state=0)
+    oracle.fit_resample(table[names()], table.label)
+    sampler = si.BorderlineSMOTE(**PLAIN, originCol="origin", knn="approximate", cellSize=50)
+    with LIMITS.changed(**SMALL_TASKS, streamed_neighbours=100):
+        found = {parent for parent, _ in neighbours_drawn(sampler, spark.createDataFrame(table))}
+    exact, everyone = set(oracle.in_danger_indices[1]), np.ones(3000, dtype=bool)
+    assert len(found & exact) / len(found | exact) > 0.97 and len(plans[0].regions.borders) > 5
+    dealt = plans[0].regions.deal(table[names()].to_numpy()[:3000], np.arange(3000), ~everyone, everyone)
+    assert sorted(dealt.row) == list(range(3000))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "oracle"),
+    [
+        (si.TomekLinks, under_sampling.TomekLinks()),
+        (si.NearMiss, under_sampling.NearMiss()),
+    ],
+)
+def test_a_rare_class_is_searched_without_a_shuffle(spark, plans, sampler, oracle):
+    table = blobs((1500, 150))
+    oracle.fit_resample(table[names()], table.label)
+    with LIMITS.changed(sample_rows=100, fewest_streams=2):
+        kept = values(sampler(**PLAIN).transform(spark.createDataFrame(table)))
+    assert sorted(kept) == sorted(oracle.sample_indices_) and len(kept) < len(table) and not plans
+
+
+@pytest.fixture(scope="module")
+def shapeless(spark):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 20)), columns=names(20))
+    table = table.assign(id=range(3000), label=(np.arange(3000) >= 2500).astype(int))
+    return table, spark.createDataFrame(table)
+
+
+def test_the_estimate_is_near_the_recall_and_warns_until_the_effort_is_raised(shapeless):
+    table, df = shapeless
+    sampler = si.SMOTE(**PLAIN | {"inputCols": names(20)}, originCol="origin", counts={0: 5000})
+    sampler.setParams(knn="approximate", cellSize=20, searchEffort=0.5)
+    with pytest.warns(UserWarning, match=r"only about \d+% of the true nearest neighbours.*400 rows.*searchEffort"):
+        estimate = sampler.estimateRecall(df)
+    assert estimate == pytest.approx(
+        share_among_nearest(neighbours_drawn(sampler, df), table[names(20)][:2500]), abs=0.04
+    )
+    assert sampler.setParams(searchEffort=5).estimateRecall(df) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("sampler", "limits"),
+    [(si.ADASYN, {"sample_rows": 600}), (si.NearMiss, {}), (si.AllKNN, SMALL_TASKS)],
+    ids=["streamed", "broadcast", "in cells"],
+)
+def test_every_route_reports_a_poor_search(shapeless, sampler, limits):
+    stage = sampler(inputCols=names(20), knn="approximate", cellSize=20, searchEffort=0.1)
+    with LIMITS.changed(**limits), pytest.warns(UserWarning, match="searchEffort"):
+        assert 0.05 < stage.estimateRecall(shapeless[1]) < 0.7
+
+
+def test_an_exact_search_finds_all(shapeless):
+    assert si.SMOTE(inputCols=names(20)).estimateRecall(shapeless[1]) == 1
+
+
+def test_long_text_goes_only_to_the_task_of_its_own_row(spark, plans):
+    df = spark.createDataFrame(blobs((300, 200))).withColumn("note", F.expr("repeat(lpad(id, 5), 2000)"))
+    sampler = si.SMOTE(**PLAIN, originCol="origin")
+    with LIMITS.changed(search_values_in_task=2**16):  # Half a megabyte, and the parents' text is two.
+        made = sampler.transform(df).where("origin is not null")
+        sizes = routing.answered(
+            df.selectExpr("*", "int(label) as cohort", "id as key"),
+            routing.Router(plans, 5),
+            lambda graph: [blob((len(graph.table), graph.table["note"].nbytes))],
+            cargo=["note"],
+        )
+        sizes = collect_blobs(sizes)
+    assert made.where("note = repeat(lpad(origin.parent, 5), 2000)").count() == 100
+    assert [rows for rows, _ in sizes] == [200] * 4 and max(size for _, size in sizes) < 1.3 * 2**19
