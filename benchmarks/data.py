@@ -1,4 +1,4 @@
-"""Seeded tables, written once as Parquet in eight parts."""
+"""Seeded tables, written once as Parquet."""
 
 import shutil
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql.types import StructType
 
 FOLDER = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
-PARTS = 8
 _CLUSTERS, _SUBSPACE, _NOISE, _SHIFT = 20, 10, 0.3, 0.12
 _WORDS = 50
 _ROWS_AT_ONCE = 250_000
@@ -24,22 +23,26 @@ class Data:
     """A table of ``id``, ``label`` (1 is the minority) and either features or a model's score and prediction.
 
     "identical" and "tight" are "clustered" with half the rows at, or very near, one point. "text" is a sparse Vector.
+    "mixed" is "clustered" with a fifth of its columns cut into categories.
     """
 
     rows: int
     minority: float = 0.01
-    kind: Literal["clustered", "isotropic", "identical", "tight", "text", "scores"] = "clustered"
+    kind: Literal["clustered", "isotropic", "identical", "tight", "mixed", "text", "scores"] = "clustered"
     width: int = 30
+    parts: int = 8
 
     def written(self, shrink: float) -> str:
-        rows = max(round(self.rows * shrink), _FEWEST_ROWS)
+        rows = max(round(self.rows * shrink), min(self.rows, _FEWEST_ROWS))
         path = FOLDER / "data" / f"{self.kind}-{rows}-{self.minority}-{self.width}"
         if not path.exists():
             unfinished = path.with_name("unfinished")
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir(parents=True)
-            for part in range(PARTS):
-                self._write(range(rows * part // PARTS, rows * (part + 1) // PARTS), part_of(unfinished, part))
+            for part in range(self.parts):
+                self._write(
+                    range(rows * part // self.parts, rows * (part + 1) // self.parts), part_of(unfinished, part)
+                )
             unfinished.rename(path)
         return str(path)
 
@@ -62,6 +65,8 @@ class Data:
         else:
             values = self._features(label, random)
             columns = {f"x{index}": values[:, index] for index in range(self.width)}
+            for name in list(columns)[: self.width // 5 * (self.kind == "mixed")]:
+                columns[name] = np.floor(columns[name]).astype(int).astype(str)
         return pa.table({"id": np.arange(ids.start, ids.stop), **columns, "label": label})
 
     def _features(self, label: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -75,7 +80,7 @@ class Data:
             subspace = shape.normal(0, _SUBSPACE**-0.5, (_SUBSPACE, self.width))
             rows = np.flatnonzero(cluster == index)
             values[rows] += centre + random.normal(size=(len(rows), _SUBSPACE)) @ subspace + label[rows, None] * shift
-        if self.kind != "clustered":
+        if self.kind in ("identical", "tight"):
             values[::2] = centre + random.normal(0, 1e-3 * (self.kind == "tight"), values[::2].shape)
         return values
 

@@ -111,8 +111,9 @@ class Bench:
         return time.perf_counter() - start
 
     def timed(self, work: Callable[[str], object], path: str) -> Figures:
-        """The median time of ``work(path)``, after a warm-up on one part of the table."""
-        self.once(work, part_of(path))
+        """The median time of ``work(path)``, after a warm-up on an eighth of the table."""
+        parts = len(list(Path(path).iterdir())) // 8
+        self.once(work, part_of(path) if parts == 1 else f"{path}/part-{{{','.join(map(str, range(parts)))}}}.parquet")
         times = [self.once(work, path)]
         if times[0] <= LONG_SECONDS:
             times += [self.once(work, path) for _ in range(self.repeats - 1)]

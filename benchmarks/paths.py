@@ -50,8 +50,8 @@ JOBS = [
     Job("paths-shortlist", _ensemble(si.EasyEnsembleClassifier), (ROWS_400K,)),
     Job("paths-blocks", _ensemble(_DrawnFromBlocks), (ROWS_400K,)),
     Job("paths-driver", _evaluate(), (_FEW_SCORES,)),
-    Job("paths-few-counted", _evaluate(driver_scores=10_000, driver_rows=10_000), (_FEW_SCORES,)),
-    Job("paths-counted", _evaluate(), (_MANY_SCORES,)),
+    Job("paths-few-counted", _evaluate(driver_scores=10_000, driver_numbers=10_000), (_FEW_SCORES,)),
+    Job("paths-counted", _evaluate(driver_numbers=0), (_MANY_SCORES,)),
     Job("paths-sorted", _evaluate(driver_scores=0), (_MANY_SCORES,)),
 ]
 PAIRINGS = [

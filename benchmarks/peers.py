@@ -1,9 +1,6 @@
 """The same jobs with other tools. Each reads first, because that starts the session that MLlib's classes need."""
 
-from pathlib import Path
-
 import imblearn
-import numpy as np
 import pandas as pd
 from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier, LogisticRegression
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
@@ -75,15 +72,7 @@ def borderline(bench: Bench, path: str) -> None:
 
 def enn(bench: Bench, path: str) -> None:
     sampler = imblearn.under_sampling.EditedNearestNeighbours(n_jobs=CORES)
-    table = pd.read_parquet(path)
-    resampled(sampler, table).to_parquet(bench.output)
-    if Path(path).is_dir():
-        np.save(kept_by_enn(path), table["id"].to_numpy()[sampler.sample_indices_])
-
-
-def kept_by_enn(path: str) -> Path:
-    """Where ``enn`` leaves the ids that it kept. The exact search takes minutes, so the accuracy check reuses them."""
-    return Path(f"{path}-enn.npy")
+    resampled(sampler, pd.read_parquet(path)).to_parquet(bench.output)
 
 
 def easy_ensemble(bench: Bench, path: str) -> Figures:

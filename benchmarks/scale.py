@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 from benchmarks import ours, peers
 from benchmarks.data import Data, part_of
 from benchmarks.harness import Bench, Figures, Job
+from spark_imbal.cli.app import build_app
 
 OPERATIONS = {
     "under": ("Under-sampling", ours.under),
@@ -25,6 +26,7 @@ OPERATIONS = {
 TENFOLD_TIME, TENFOLD_MEMORY = 12, 1.5
 """The targets: by how much ten times the rows may multiply the time and the peak memory."""
 
+ROWS_40M = Data(40_000_000, width=10)
 MAIN = ["under", "smote", "easy-ensemble", "evaluate"]
 SMALL = ["smote", "easy-ensemble", "evaluate"]
 SEARCHES = {"SMOTE": ours.smote, "ENN": ours.enn}
@@ -112,12 +114,23 @@ def awkward(bench: Bench, path: str) -> Figures:
     return {name: _watched(bench, partial(work, bench), path) for name, work in SEARCHES.items()}
 
 
-def in_turn(bench: Bench, *paths: str, warm: bool) -> Figures:
+def large(operation: str, bench: Bench, path: str) -> Figures:
+    return _watched(bench, partial(OPERATIONS[operation][1], bench), path)
+
+
+def training(bench: Bench, path: str) -> Figures:
+    """The command at its defaults. Scans of a cache count its batches, which are few."""
+    spark, command = bench.spark, ["train", "--label", "label", "--id", "id", "--output", bench.output, "--input"]
+    seconds = bench.once(lambda table: build_app()([*command, table], standalone_mode=False), path)
+    _bytes_shuffled(spark)
+    return {"seconds": seconds, "passes": _rows_read(spark) / pyarrow.dataset.dataset(path).count_rows()}
+
+
+def in_turn(bench: Bench, *paths: str) -> Figures:
     figures = {}
     for name, path in zip(MAIN, paths):
         work = partial(OPERATIONS[name][1], bench)
-        if warm:
-            bench.once(work, part_of(path))
+        bench.once(work, part_of(path))
         figures[name] = _watched(bench, work, path)
     return figures
 
@@ -130,8 +143,9 @@ JOBS = [
         for tables in [_tables([name], Data(400_000)) + _tables([name], Data(4_000_000))]
     ),
     *(Job(f"awkward-{data.kind}", awkward, (data,), executors=2) for data in AWKWARD.values()),
-    Job("executors-1", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=1),
-    Job("executors-2", partial(in_turn, warm=True), _tables(MAIN, Data(2_000_000)), executors=2),
-    Job("large", partial(in_turn, warm=False), _tables(MAIN, Data(40_000_000, width=10)), executors=2),
+    Job("executors-1", in_turn, _tables(MAIN, Data(2_000_000)), executors=1),
+    Job("executors-2", in_turn, _tables(MAIN, Data(2_000_000)), executors=2),
+    *(Job(f"large-{name}", partial(large, name), _tables([name], ROWS_40M), executors=2) for name in OPERATIONS),
+    Job("I-train", training, (Data(1_000_000),), peer=True),  # In a process of its own, so that only its reads count.
     Job("G-large", rare_event, (Data(40_000_000, minority=0.001, width=10),), executors=2),
 ]

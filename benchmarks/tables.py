@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from statistics import mean
 
-from benchmarks import comparing, helping, paths, quality, rare_event, real_quality, samplers, scale
+from benchmarks import comparing, helping, neighbours, paths, quality, rare_event, real_quality, samplers, scale, shapes
 from benchmarks.harness import Figures
 from benchmarks.speed import PAIRINGS, Pairing
 
@@ -128,15 +128,39 @@ def _met(reached: bool) -> str:
     return "met" if reached else "**missed**"
 
 
+def _shapes(stored: Stored) -> Rows:
+    return (row[1:] for row in _speed(stored, shapes.PAIRINGS))
+
+
+def _train(stored: Stored) -> Rows:
+    yield ["Command", "Time, with a cold start", "Passes over the input", "Target"]
+    if found := stored.get("I-train"):
+        passes = found["passes"]
+        yield ["`spark-imbal train`, 1M rows", _seconds(found), f"{passes:.1f}", f"at most 4: {_met(passes <= 4)}"]
+
+
+def _recall(stored: Stored) -> Rows:
+    yield ["Table", "Rows", "Limits", "`searchEffort`", "Recall", "`estimateRecall`", "Target"]
+    for name, case in neighbours.CASES.items():
+        if found := stored.get(f"recall-{name}"):
+            limits, recall = (
+                f"÷ {case.divisor:,}" if case.divisor > 1 else "real",
+                found.get("recall", found["estimate"]),
+            )
+            figures = f"{recall:.3f}" if "recall" in found else "", f"{found['estimate']:.3f}"
+            target = f"{case.target:.2f}: {_met(recall >= case.target)}" if case.target else "none"
+            yield [case.title, f"{case.data.rows:,}", limits, f"{case.effort:g}", *figures, target]
+
+
 def _neighbours(stored: Stored) -> Rows:
     yield ["Approximate against exact search", "Agreement", "Note"]
-    for kind in ("clustered", "isotropic"):
-        if found := stored.get(f"neighbours-{kind}"):
-            note = f"the neighbours found are {max(found['farther'], 0):.1%} farther"
-            yield [f"Neighbours among the exact five, {kind} data", f"{found['recall']:.3f}", note]
     for name, title in {"danger": "Borderline-SMOTE's DANGER rows", "enn": "Rows that ENN removes"}.items():
         if found := stored.get(f"neighbours-{name}"):
-            yield [f"{title}, Jaccard index", f"{found['jaccard']:.3f}", f"the exact set has {found['rows']:,} rows"]
+            yield [
+                f"{title}, Jaccard index",
+                f"{found['jaccard']:.3f}",
+                f"the exact set has {found['rows']:,} of the rows compared",
+            ]
 
 
 def _quality(stored: Stored) -> Rows:
@@ -199,10 +223,10 @@ def _executors(stored: Stored) -> Rows:
 
 def _large(stored: Stored) -> Rows:
     yield ["Operation", "Rows", "Time", *_MEMORY.values(), "Shuffled", "Bytes shuffled a row", "Core µs a row"]
-    for name in scale.MAIN if "large" in stored else ():
-        found = stored["large"][name]
-        peaks = (_megabytes(found[role]) for role in _MEMORY)
-        yield [scale.OPERATIONS[name][0], f"{found['rows']:,}", _seconds(found), *peaks, *_cost_by_row(found)]
+    for name, (title, _) in scale.OPERATIONS.items():
+        if found := stored.get(f"large-{name}"):
+            peaks = (_megabytes(found[role]) for role in _MEMORY)
+            yield [title, f"{found['rows']:,}", _seconds(found), *peaks, *_cost_by_row(found)]
 
 
 def _cost_by_row(on_two_cores: Figures) -> list[str]:
@@ -216,7 +240,7 @@ def markdown(stored: Stored) -> dict[str, str]:
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
     tables = [_real, _losses, _rates, _quality, _published, _model, _ranking, _passes, _speed, _paths, _neighbours]
-    for table in (*tables, _samplers, _helps, _small, _tenfold, _awkward, _executors, _large):
+    for table in (*tables, _recall, _shapes, _train, _samplers, _helps, _small, _tenfold, _awkward, _executors, _large):
         header, *rows = table(stored)
         if rows:
             text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

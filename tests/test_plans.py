@@ -119,7 +119,7 @@ def test_states_of_many_partitions_are_summed_in_stages(spark):
 
 
 def test_scores_in_many_partitions_come_to_the_driver_as_few_states(spark, monkeypatch):
-    monkeypatch.setattr(LIMITS, "driver_rows", 10)
+    monkeypatch.setattr(LIMITS, "driver_numbers", 10)
     monkeypatch.setattr(LIMITS, "viewed_rows_in_task", 50)
     blocks = viewed(spark.range(0, 100, numPartitions=40), frames.as_block, 100)
     assert blocks.total(lambda block: (block["id"].sum(), 1)) == (4950, 2)

@@ -11,7 +11,7 @@ TINY_LIMITS = {
     "partitions": 2,
     "fewest_streams": 2,
     "driver_rows": 12,
-    "driver_keys": 12,
+    "driver_numbers": 12,
     "rows_in_plan": 5,
     "copies_at_once": 3,
     "small_rows": 50,

@@ -16,7 +16,7 @@ from spark_imbal.core.errors import log
 from spark_imbal.core.fitted import FittedClassifier
 from spark_imbal.core.labels import Label, positive_label, require_distinct_doubles
 from spark_imbal.core.persistence import Stage
-from spark_imbal.core.schema import FeatureColumns, column, require_free, require_numeric
+from spark_imbal.core.schema import FeatureColumns, column, quoted, require_free, require_numeric
 from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
@@ -61,7 +61,7 @@ class Classifier(Stage, Estimator):
         # Only the columns in use, so that the others cannot change a row's key and with it the model.
         used = list(dict.fromkeys(filter(None, [schema.label, schema.id, *features.order, *self._amounts(), *carried])))
         weights = [weight] if weight and weight not in used else []
-        rows = dataset.select(*map(column, used + weights))
+        rows = dataset.selectExpr(*map(quoted, used + weights))
         rows = rows.where(~column(weight).eqNullSafe(0)) if weight else rows
         invalid = "error" if self.getHandleInvalid() == "error" else "skip"
         return Table(rows if is_cached(dataset) else steady(rows), schema, invalid=invalid, weights=weights), features

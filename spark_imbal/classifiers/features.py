@@ -8,7 +8,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.schema import TIMES, FeatureColumns, column, is_plain_type, is_vector_type, quoted, vector_parts
+from spark_imbal.core.schema import (
+    TIMES,
+    FeatureColumns,
+    column,
+    fields_of,
+    is_plain_type,
+    is_vector_type,
+    quoted,
+    vector_parts,
+)
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import MAX_CATEGORIES, Encoder
@@ -33,7 +42,7 @@ def encoder_of_schema(table: Table, features: FeatureColumns) -> Encoder:
         }
         return Encoder(names, shape.width, True, shape.sparse, vocabularies)
     rows, named = table.source, [index for index, name in enumerate(names) if name in features.categorical]
-    times = [index for index, name in enumerate(names) if isinstance(rows.schema[name].dataType, TIMES)]
+    times = [index for index, field in enumerate(fields_of(rows, names)) if isinstance(field.dataType, TIMES)]
     vocabularies = {index: [] for index in named}
     return Encoder(names, len(names), vocabularies=vocabularies, times=sorted(set(times) - set(named)))
 
@@ -73,8 +82,7 @@ def _number(field: T.StructField, encoder: Encoder, precision: str) -> Column:
 
 def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str], training: bool = False) -> list[Column]:
     """``names`` are the columns of ``df`` that hold the encoder's features."""
-    schema = df.schema
-    fields = [schema[name] for name in names]
+    fields = fields_of(df, names)
     for index, field in enumerate(fields):
         if encoder.is_vector:
             wanted, fits = "a vector", is_vector_type(field.dataType)

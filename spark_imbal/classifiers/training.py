@@ -56,7 +56,7 @@ class Training:
         others = {name: column(name).cast("double") for name in self.table.inner(self.amounts)} | dict(self.carried)
         others |= {WEIGHT: self.weights.relative} if self.weights else {}
         self.frame: DataFrame = self.rows.frame.select(*inputs, "cohort", "key", *others.values())
-        self.frame = self.frame.toDF(*self.inputs, "cohort", "key", *others)
+        self.frame = self.table.compact(self.frame.toDF(*self.inputs, "cohort", "key", *others))
         self.profile_share = (
             min(LIMITS.profile_rows, LIMITS.sample_values / self.table.features.stored) / self.table.rows
         )

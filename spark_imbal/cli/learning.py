@@ -13,6 +13,8 @@ from spark_imbal.cli.settings import Learning, WithModel
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.persistence import Stage, load_any
+from spark_imbal.engine.steady import steady
+from spark_imbal.engine.table import Table
 from spark_imbal.evaluation.audit import Audit, audit_counted
 from spark_imbal.io.csv_types import word_for
 from spark_imbal.io.options import Reading
@@ -28,18 +30,19 @@ _FROM_A_JOB = "TrainedByJob_"
 """Starts the uid of a model that has that file."""
 
 
-def describe_task(source: Input, job: Learning) -> tuple[Task, dict[Label, int]]:
-    """The task, and the input's class counts."""
+def describe_task(source: Input, job: Learning) -> tuple[Task, Table]:
+    """The task, and the input, counted."""
     for role, name in (("--label", job.label), ("--id", job.id), ("--group", job.group), ("--time", job.time)):
         source.require(role, name)
     source.require("--cost-fp or --cost-fn", *job.cost_columns())
     features = source.features(job, job.group, job.time)
-    counts = source.classes(job)
+    table = Table(steady(source.df), job.label)
+    counts = source.checked(job, table.counts)
     task = Task(
         labelCol=job.label, inputCols=features, idCol=job.id, positiveLabel=positive_label(counts, job.positive),
         costs=job.costs(), seed=job.seed, groupCol=job.group, timeCol=job.time,
     )  # fmt: skip
-    return task, counts
+    return task, table
 
 
 def audit_features(df: DataFrame, task: Task, counts: dict[Label, int]) -> Audit:

@@ -19,8 +19,9 @@ from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.metrics.calibration import IsotonicMap, SigmoidMap
 from spark_imbal.kernels.metrics.drift import Profile
-from spark_imbal.kernels.trees.margins import loaded, margins_of
-from spark_imbal.kernels.trees.members import Member, SparkMember, TreeMember, XGBoostMember
+from spark_imbal.kernels.trees.margins import loaded
+from spark_imbal.kernels.trees.members import Member, SparkMember, TreeMember, XGBoostMember, mean_scorer
+from spark_imbal.kernels.trees.sliced import Margins
 
 Compute = Callable[[list[pa.Array]], np.ndarray]
 """From columns to a row of numbers for each of their rows."""
@@ -85,12 +86,12 @@ class FittedClassifier(Fitted):
 
     def scorer(self) -> Compute:
         """From the encoder's inputs to each class's probability and then the index of the decision."""
-        scorers = [member.scorer(len(self.classes)) for member in self.members]
+        score = mean_scorer(self.members, len(self.classes))
 
         def vote(columns: list[pa.Array]) -> np.ndarray:
             rows = self.encoder.matrix(columns)
             rows = rows if self.encoder.sparse else np.ascontiguousarray(rows)
-            return self.decided(np.asarray(sum(score(rows) for score in scorers)) / len(scorers))
+            return self.decided(score(rows))
 
         return vote
 
@@ -134,17 +135,17 @@ class FittedRareEvent(FittedClassifier):
     def boosters(self) -> list[Any]:
         return [loaded(member.model) for member in self.members if isinstance(member, XGBoostMember)]
 
-    def margins(self, boosters: list[Any], rows: Matrix) -> np.ndarray:
+    def margins(self, of_members: Margins, rows: Matrix) -> np.ndarray:
         """Of rows of the encoder's matrix. The probabilities are their softmax."""
-        return self.intercepts + self.slope * np.mean([margins_of(booster, rows) for booster in boosters], axis=0)
+        return self.intercepts + self.slope * np.mean(of_members(rows), axis=0)
 
     def scorer(self) -> Compute:
-        boosters = self.boosters()
+        of_members = Margins(self.boosters())
 
         def score(columns: list[pa.Array]) -> np.ndarray:
             rows = self.encoder.matrix(columns)
             rows = rows if self.encoder.sparse else np.ascontiguousarray(rows)
-            probabilities = softmax(self.margins(boosters, rows), axis=1)
+            probabilities = softmax(self.margins(of_members, rows), axis=1)
             if self.threshold is not None:
                 return self.decided(probabilities, self.threshold)
             return np.column_stack([probabilities, (probabilities / self.shares**self.balances).argmax(axis=1)])

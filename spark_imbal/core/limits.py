@@ -31,18 +31,23 @@ class Limits:
 
     # Moving data. Past one of these, the work takes a path that holds at any size.
     driver_rows: int = 1_000_000
-    """Rows of scores or of a few other numbers that are brought to the driver."""
-    driver_keys: int = 2**23
-    """The same for the rows' own keys, which are one long each."""
+    """Rows of a search's results, or of other lookups, that are brought to the driver."""
+    driver_numbers: int = 6_000_000
+    """Keys or scores in all that are brought there as plain columns, which is far quicker than a pass in Python."""
     rows_in_plan: int = 20_000
     """Rows of a lookup table that are written into a query's plan."""
     copies_at_once: int = 10_000
     """Copies of one row that are made without a shuffle."""
     partitions: int = 20_000
+    many_partitions: int = 64
+    values_in_tiny_partition: int = 2**16
+    """So many partitions, of no more rows times features, are not each worth a Python task."""
     small_rows: int = 200_000
     """Up to here, a shuffle of every row costs less than the extra scan that avoids it."""
     columns_hashed_whole: int = 8
     """In a wider table that is not small, a few columns are tried as the rows' identity before all of them."""
+    small_columns: int = 500
+    """A table of more columns is never small for that: Spark takes seconds to compile a hash of them all."""
     numbered_copies: int = 1_000_000
     """More copies of one row than this are counted and made again, not numbered in one task."""
     keys_in_task: int = 2_000_000
@@ -123,6 +128,9 @@ class Limits:
     windows: int = 512
     budget_shards: int = 256
     """The shards among which a period's rows are ranked for a budget of alerts."""
+
+    cached_input_values: int = 2**33
+    """Rows times columns in use up to which ``train`` caches them, and so reads its input at most three times."""
 
     # The audit.
     audit_bins: int = 8_192

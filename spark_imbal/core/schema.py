@@ -1,5 +1,6 @@
 """Reading a DataFrame's schema: names, kinds of column, and what counts as a feature."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -23,16 +24,22 @@ def column(name: str) -> Column:
     return F.col(quoted(name))
 
 
+def fields_of(df: DataFrame, names: Iterable[str]) -> list[T.StructField]:
+    """A schema looks each name up from its start."""
+    fields = {field.name: field for field in df.schema}
+    return [fields[name] for name in names]
+
+
 def require_columns(df: DataFrame, names: Iterable[str | None], role: str) -> None:
     if not hasattr(df, "sparkSession"):
         raise ImbalError(f"Expected a Spark DataFrame, but got {type(df).__name__}. Use spark.createDataFrame first.")
-    columns = df.columns
+    columns = Counter(df.columns)
     for name in names:
         if name is not None and name not in columns:
             raise ImbalError(
-                f"There is no column {name!r} for {role}.{hint(name, columns)} The table has {listed(columns, 30)}."
+                f"There is no column {name!r} for {role}.{hint(name, columns)} The table has {listed(df.columns, 30)}."
             )
-        if name is not None and columns.count(name) > 1:
+        if name is not None and columns[name] > 1:
             raise ImbalError(f"The table has several columns named {name!r}. Rename or drop all but one.")
 
 
@@ -104,8 +111,7 @@ def feature_columns(
         raise ImbalError(f"The label {label!r} is among the features. Take it out of inputCols.")
     if not 0 < len(names) <= LIMITS.feature_columns:
         raise ImbalError(f"inputCols names {len(names):,} features; give from 1 to {LIMITS.feature_columns:,}.")
-    schema = df.schema
-    fields = [schema[name] for name in names]
+    fields = fields_of(df, names)
     if len(fields) == 1 and is_vector_type(fields[0].dataType):
         return _vector_features(fields[0], categorical or [])
     for field in fields:

@@ -29,6 +29,7 @@ from spark_imbal.engine.packing import packed
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, Result, State, add_all, join
 
 Step = Callable[[DataFrame], DataFrame]
+_BLOCK_ROWS = 2**19
 
 
 def _changed(change: Callable[[Block], Block]) -> Step:
@@ -129,8 +130,11 @@ def folded(frame: DataFrame, fold: Callable[[Iterator[pa.Table]], State], tasks:
 
 def viewed(frame: DataFrame, prepare: Callable[[pa.Table], Block], rows: int) -> Blocks:
     """Read-only blocks of a few cached numbers a row, on the driver while they are few."""
-    if rows <= LIMITS.driver_rows:
-        return LocalBlocks([prepare(frames.collect(frame))])
+    if rows * len(frame.columns) <= LIMITS.driver_numbers:
+        table = frames.collect(frame)
+        return LocalBlocks(
+            prepare(table.slice(start, _BLOCK_ROWS)) for start in range(0, max(len(table), 1), _BLOCK_ROWS)
+        )
     return streamed(frame, prepare, partitions_for(rows / LIMITS.viewed_rows_in_task))
 
 

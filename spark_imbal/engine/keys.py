@@ -62,7 +62,7 @@ class Keyed:
     def sample(self, columns: Sequence[str], *expressions: str) -> tuple[pa.Table, np.ndarray]:
         """Some rows of every class, in a fixed order, and how many rows each stands for."""
         rates = self.sample_rates
-        sample = collect_rows(picked(self.frame.where(sampled(rates)), columns, *expressions, "cohort", "key"))
+        sample = collect_rows(picked(self.frame.where(sampled(rates)), [*columns, "cohort", "key"], *expressions))
         return sample, 1 / rates[sample["cohort"].to_numpy()]
 
 
@@ -125,7 +125,8 @@ def _identities(table: Table, id_name: str | None) -> list[list[str]]:
     varied = [field.name for field in fields if isinstance(field.dataType, _VARIED)][:3]
     id_name = id_name or table.schema.id
     choices = [table.inner([id_name])] if id_name else []
-    if table.rows > LIMITS.small_rows and varied and len(fields) > LIMITS.columns_hashed_whole:
+    is_small = table.rows <= LIMITS.small_rows and len(fields) <= LIMITS.small_columns
+    if not is_small and varied and len(fields) > LIMITS.columns_hashed_whole:
         choices.append(varied)
     return [*choices, [field.name for field in fields]]
 
@@ -146,7 +147,7 @@ def _key_counts(hashes: DataFrame, rows: int, mask: int) -> Iterator[Blocks]:
         counted = _counted(block)
         return _numbered_in_parts(counted | {"cohort": (counted["key"] & mask).astype(np.int32)}, *sizes)
 
-    if rows <= LIMITS.driver_keys:
+    if rows <= LIMITS.driver_numbers:
         yield LocalBlocks(numbered(as_block(collect(hashes))))
         return
     tasks = partitions_for(rows / LIMITS.keys_in_task)

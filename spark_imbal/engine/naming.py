@@ -16,6 +16,7 @@ PREFIX = "imbal_"
 ENGINE_NAMES = "cohort content copy count first key neighbor parent part rival run times".split()  # noqa: SIM905
 """The columns that the engine adds beside the user's, other than those that start with ``PREFIX``."""
 
+_MANY = 100
 _UNSAFE = re.compile(rf"|.*[.`*$].*|{PREFIX}.*|{'|'.join(ENGINE_NAMES)}", re.IGNORECASE | re.DOTALL)
 
 
@@ -39,4 +40,11 @@ def renamed(df: DataFrame, names: Sequence[str]) -> DataFrame:
 
 def picked(df: DataFrame, names: Iterable[str], *expressions: str) -> DataFrame:
     """Columns by their inner names, and then SQL expressions."""
+    names, added = list(names), [expression.rpartition(" as ")[2] for expression in expressions]
+    if len(names) > _MANY:
+        # Each name is a call to the JVM and a run of its parser, so it is quicker to name the few that are left out.
+        own, wanted = df.columns, set(names)
+        others = [name for name in own if name not in wanted]
+        if len(others) < _MANY and [name for name in own if name in wanted] == names and not set(added) & set(own):
+            return df.selectExpr("*", *expressions).drop(*others)
     return df.selectExpr(*map(quoted, names), *expressions)

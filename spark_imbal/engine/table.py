@@ -15,6 +15,7 @@ from spark_imbal.core.labels import checked_counts
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import FeatureColumns, column, vector_parts
 from spark_imbal.core.table_schema import TableSchema
+from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.frames import literal, local_frame
 from spark_imbal.engine.naming import PREFIX, inner_names, picked, renamed
 from spark_imbal.kernels.neighbours.space import Features
@@ -46,12 +47,17 @@ class Table:
         identity = [part for name in strata for part in (column(name).isNull(), hashable(df, name))]
         stratum = F.xxhash64(F.lit(0), *identity)
         vector = features.vector if features else None
-        counted = (
-            df.groupBy(self.labels, stratum, F.xxhash64(stratum, self.labels), *map(column, strata))
-            .agg(F.count(F.lit(1)), *(_vector_facts(df, vector) if vector else []))
-            .limit(LIMITS.cohorts + 1)
-            .collect()
-        )
+        keys = [self.labels, stratum, F.xxhash64(stratum, self.labels), *map(column, strata)]
+        facts = [F.spark_partition_id(), *(_vector_sizes(df, vector) if vector else [])]
+        names = [f"{PREFIX}{place}" for place in range(len(keys) + len(facts))]
+        partition, *sizes = names[len(keys) :]
+        sums = [
+            F.count(F.lit(1)),
+            F.max(partition),
+            *([F.min(sizes[0]), F.max(sizes[0]), F.sum(sizes[1])] if sizes else []),
+        ]
+        narrow = df.select(*(value.alias(name) for value, name in zip(keys + facts, names)))
+        counted = narrow.groupBy(names[: len(keys)]).agg(*sums).limit(LIMITS.cohorts + 1).collect()
         size = 3 + len(strata)
         by_label: Counter[Any] = Counter()
         for row in counted:
@@ -64,12 +70,13 @@ class Table:
         self.classes, self.invalid_rows, self.rows = list(self.counts), by_label[None], sum(self.counts.values())
 
         cohorts = sorted((row for row in counted if row[0] is not None), key=lambda row: row[:2])
+        self._partitions = 1 + max(row[size + 1] for row in counted)
         self.sizes = np.array([row[size] for row in cohorts])
         self.class_of = np.unique(np.array([row[0] for row in cohorts], dtype=object), return_inverse=True)[1]
         self.stratum_of = np.unique([row[1] for row in cohorts], return_inverse=True)[1]
         self._strata = [dict(zip(strata, row[3:size])) for row in cohorts]
         self.frame = self._numbered(F.xxhash64(stratum, self.labels), [row[2] for row in cohorts])
-        self.features = self._features(features, [row[size + 1 :] for row in cohorts]) if features else Features()
+        self.features = self._features(features, [row[size + 2 :] for row in cohorts]) if features else Features()
 
     def _numbered(self, cohort_hash: Column, hashes: list[int]) -> DataFrame:
         name = f"{PREFIX}hash"
@@ -107,6 +114,13 @@ class Table:
     def class_sizes(self) -> np.ndarray:
         return np.array(list(self.counts.values()))
 
+    def compact(self, frame: DataFrame) -> DataFrame:
+        """Its keyed rows, for Python. A shuffle of many tiny partitions costs less than a task for each."""
+        values = self.rows * max(self.features.stored, 8)
+        if self._partitions < LIMITS.many_partitions or values > self._partitions * LIMITS.values_in_tiny_partition:
+            return frame
+        return frame.repartition(partitions_for(values / LIMITS.values_in_partition + 1), "key")
+
     def inner(self, names: Iterable[str]) -> list[str]:
         return [self.names[name] for name in names]
 
@@ -135,7 +149,7 @@ class Table:
         return rows.union(self.source.where(self.labels.isNull())) if self.invalid_rows and self.keeps_invalid else rows
 
 
-def _vector_facts(df: DataFrame, name: str) -> list[Column]:
-    """The least and greatest width, and the values stored."""
+def _vector_sizes(df: DataFrame, name: str) -> list[Column]:
+    """The width, and the values stored."""
     width, _, values = vector_parts(column(name), df.schema[name].dataType)
-    return [F.min(width), F.max(width), F.sum(F.array_size(values))]
+    return [width, F.array_size(values)]

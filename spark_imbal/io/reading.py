@@ -41,9 +41,12 @@ class Input:
             log.warning("%s", self.doubts.pop(name).message)
 
     def classes(self, job: Labelled, **leniency: Any) -> dict[Label, int]:
-        """The rows of each class. In typed text, two spellings of one class would pass for two classes."""
+        """The rows of each class."""
+        return self.checked(job, class_counts(self.df, job.label, **leniency))
+
+    def checked(self, job: Labelled, counts: dict[Label, int]) -> dict[Label, int]:
+        """In typed text, two spellings of one class would pass for two classes."""
         is_typed = self.format == "csv" and job.label not in job.type
-        counts = class_counts(self.df, job.label, **leniency)
         if is_typed and (alike := spelled_nearly_alike(counts)):
             raise ImbalError(
                 f"Label column {job.label!r} has {listed(alike)}, which look like one class. Spell them alike, "

@@ -97,7 +97,7 @@ class Search:
         schema: T.StructType | str,
     ) -> DataFrame:
         """``work`` on every answer, beside the neighbours' rows. A row whose ``times`` is 0 does not ask."""
-        return answered(frame, self._router(joins, k, "references"), work, schema, self.cargo)
+        return answered(self.table.compact(frame), self._router(joins, k, "references"), work, schema, self.cargo)
 
     def verdicts(self, judge: Callable[[Cell], np.ndarray], k: int) -> AbstractContextManager[RowStats]:
         """Show ``judge`` every cell of every stratum. Keep each row's ``verdict`` from its own cell, unless it is 0."""
@@ -120,7 +120,7 @@ class Search:
     ) -> DataFrame:
         """``work`` on cells that divide a random share of each cohort, and its rows that meet an SQL condition."""
         joins = [NeighbourJoin([cohort], [cohort]) for cohort in np.flatnonzero(shares).tolist()]
-        frame = frame.where(f"{kept} or {sampled(shares, -2)}")
+        frame = self.table.compact(frame.where(f"{kept} or {sampled(shares, -2)}"))
         self._log(joins, 1)
         router = Router(replace(self._planner, shares=shares).plans(frame, joins, 1, "nothing", by_cell=True), 1)
 
@@ -131,7 +131,7 @@ class Search:
         return routed(frame, router, receive, schema)
 
     def _narrow(self) -> DataFrame:
-        return picked(self.rows.frame, self.table.features.columns, "cohort", "key")
+        return self.table.compact(picked(self.rows.frame, [*self.table.features.columns, "cohort", "key"]))
 
     def _log(self, joins: list[NeighbourJoin], k: int) -> None:
         is_exact = not any(self._planner.effort_for(join, k) for join in joins)

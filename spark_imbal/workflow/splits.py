@@ -145,8 +145,7 @@ def _with_parts(
     require_batch(df, "A split")
     seed, df = SEED.check("seed", seed), steady(df)
     if group is None:
-        table = Table(df, label)
-        return renamed(_dealt_out(table, weights, seed, key, table.classes, "rows"), [*df.columns, name])
+        return with_parts_of_rows(Table(df, label), weights, name, seed, key)
     require_columns(df, [group], "groupCol")
     if not is_plain_type(df.schema[group].dataType):
         raise ImbalError(f"Column {group!r} is {df.schema[group].dataType.simpleString()}, so it cannot name groups.")
@@ -167,6 +166,11 @@ def _with_parts(
         own = free_name(df, f"{name}_group")
         parts = _dealt_out(table, weights, seed, "name", labels, "groups").select("name", "part").toDF(own, name)
     return df.join(parts, hashable(df, group) == column(own)).drop(own)
+
+
+def with_parts_of_rows(table: Table, weights: list[float], name: str, seed: int, key: str | None) -> DataFrame:
+    """A table that has been counted, with each row's part of a stratified split."""
+    return renamed(_dealt_out(table, weights, seed, key, table.classes, "rows"), [*table.source.columns, name])
 
 
 def _dealt_out(table: Table, weights: list[float], seed: int, key: str | None, labels: list, unit: str) -> DataFrame:

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, confusion_matrix
@@ -169,3 +170,30 @@ def test_a_sampler_gives_the_same_rows_by_name_as_from_python(spark, cli, paymen
     sampler = SAMPLERS[method](labelCol="y", idCol="id", inputCols=["risk", "amount", "shop"], **settings)
     expected = sampler.transform(spark.read.parquet(os.path.abspath("in.parquet"))).toPandas()
     assert sorted(pd.read_parquet("out").risk) == sorted(expected.risk) != sorted(payments.risk)
+
+
+def rows_read_from_files(spark):
+    """Scans of a cache count batches, which are few."""
+    context, nothing = spark.sparkContext._jsc.sc(), spark._jvm.java.util.ArrayList()
+    context.listenerBus().waitUntilEmpty()
+    quantiles = spark.sparkContext._gateway.new_array(spark._jvm.double, 0)
+    stages = context.statusStore().stageList(nothing, False, False, quantiles, nothing)
+    latest = (stages.apply(index) for index in range(min(stages.size(), 200)))
+    return {stage.stageId(): stage.inputRecords() for stage in latest}
+
+
+@pytest.mark.parametrize(("split", "passes"), [("", 3), ("--time amount", 2)])
+def test_train_reads_its_input_at_most_three_times(spark, cli, payments, split, passes):
+    before = max(rows_read_from_files(spark), default=-1)
+    cli(f"train --input in.parquet --output fit --label y --features risk,shop {split}")
+    assert sum(rows // 400 for stage, rows in rows_read_from_files(spark).items() if stage > before) == passes
+
+
+def test_a_poor_search_is_recorded_and_warned_of(cli):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 12))).add_prefix("x").assign(y=[0, 0, 1] * 400)
+    table.to_parquet("shapeless.parquet")
+    settings = "--set knn=approximate --set cellSize=20 --set searchEffort=0.1"
+    printed = cli(f"resample --input shapeless.parquet --output out --label y --method smote {settings}")
+    found = json.loads(Path("out/_job.json").read_text())["neighbours"]
+    assert found["queries"] == 400 and 0.2 < found["recall"] < 0.8
+    assert f"only about {found['recall']:.0%}" in " ".join(printed.split())

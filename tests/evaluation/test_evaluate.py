@@ -64,7 +64,7 @@ def oracle(table, weighted, beta=1.0):
 def test_metrics_equal_scikit_learns(spark, monkeypatch, path, classes, weighted):
     table = scored_table(classes)
     if path != "driver":
-        monkeypatch.setattr(LIMITS, "driver_rows", 10)
+        monkeypatch.setattr(LIMITS, "driver_numbers", 10)
         monkeypatch.setattr(LIMITS, "driver_scores", 10 if path == "windows" else 800 if classes == 2 else 900)
         monkeypatch.setattr(LIMITS, "rows_in_window", 200)
     settings = {"weightCol": "w" if weighted else None, "costs": COSTS if classes == 2 else None, "beta": 2}

@@ -66,7 +66,9 @@ def test_identical_rows_are_drawn_independently(spark):
     assert list(kinds.values()) == pytest.approx([100] * 10, abs=35)
 
 
-@pytest.mark.parametrize("limits", [{"small_rows": 10}, {"numbered_copies": 40}, {"driver_rows": 10}])
+@pytest.mark.parametrize(
+    "limits", [{"small_rows": 10}, {"numbered_copies": 40}, {"driver_rows": 10, "driver_numbers": 10}]
+)
 def test_the_paths_of_large_tables_draw_the_same_rows(spark, monkeypatch, limits):
     df = spark.range(600).selectExpr("if(id < 300, id % 3, id) as x", "map('k', id % 2) as m", "id >= 550 as label")
     sampler = si.RandomUnderSampler(ratio=0.25)

@@ -69,7 +69,7 @@ def test_a_large_table_is_split_at_the_same_times(spark):
     df = (
         spark.range(0, 1000, 1, 5).selectExpr("id * 7 % 1000 as id").selectExpr("id", "1700000000000000000L + id as at")
     )
-    with LIMITS.changed(driver_rows=10):
+    with LIMITS.changed(driver_rows=10, driver_numbers=10):
         parts = si.time_split(df, [6, 3, 1], "at")
     assert [sorted(values(part)) for part in parts] == [[*range(600)], [*range(600, 900)], [*range(900, 1000)]]
 

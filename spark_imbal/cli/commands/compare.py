@@ -27,14 +27,15 @@ def run(spark: SparkSession, job: Compare) -> None:
     extra = {name: load(Steps, None, keys).recipe() for name, keys in job.extra_recipes.items()}
     output = FolderOutput(spark, job, [CONFIG, *RESULTS], [job.input])
     with open_input(spark, job) as source:
-        task, counts = describe_task(source, job)
+        task, counted = describe_task(source, job)
+        df, counts = counted.source, counted.counts
         terminal.show_counts({"input": counts})
-        parts = _periods(source.df, job.time, job.folds) if job.time else {}
+        parts = _periods(df, job.time, job.folds) if job.time else {}
         spans = spans_of(parts, job.time) if job.time else {}
         by_part = {"input": counts} | {name: class_counts(part, job.label, least=0) for name, part in parts.items()}
-        audit = audit_features(source.df, task, counts)
+        audit = audit_features(df, task, counts)
         comparison = si.compare(
-            source.df, **vars(task), recipes=job.recipes or None, extraRecipes=extra or None, numFolds=job.folds,
+            df, **vars(task), recipes=job.recipes or None, extraRecipes=extra or None, numFolds=job.folds,
             metric=job.metric,
         )  # fmt: skip
     table = comparison.table

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from typing import Any
 
 from pyspark.ml import PipelineModel
@@ -11,6 +12,7 @@ from spark_imbal.cli.learning import (
     audit_features,
     describe_task,
     importances,
+    names_column,
     output_column,
     remind_of_leaks,
     save_model,
@@ -20,8 +22,11 @@ from spark_imbal.cli.settings import Train
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.label_columns import class_counts, labelled_rows
 from spark_imbal.core.labels import Label
-from spark_imbal.core.schema import column
-from spark_imbal.engine.frames import cached
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.schema import column, quoted
+from spark_imbal.engine.frames import cached, is_cached
+from spark_imbal.engine.scoring import free_name
+from spark_imbal.engine.table import Table
 from spark_imbal.evaluation.periods import Periods, Span, by_period, spans_of
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
@@ -29,19 +34,20 @@ from spark_imbal.io.writing import FolderOutput
 from spark_imbal.neighbours.recall import measured_recall
 from spark_imbal.workflow.pipeline import Pipeline
 from spark_imbal.workflow.recipes import Task
-from spark_imbal.workflow.splits import time_split
+from spark_imbal.workflow.splits import time_split, with_parts_of_rows
 
 
 def run(spark: SparkSession, job: Train) -> None:
     output = FolderOutput(spark, job, [MODEL, *RESULTS], [job.input])
-    with open_input(spark, job) as source:
+    with open_input(spark, job) as source, ExitStack() as caches:
         if job.set.get("handleInvalid") in ("skip", "keep"):
             source.df = labelled_rows(source.df, job.label, "skip")
-        task, everything = describe_task(source, job)
+        task, table = describe_task(source, job)
+        everything = table.counts
         features, pipeline = task.inputCols or [], job.recipe().pipeline(task)
         if task.costs and not _heeds_costs(pipeline):
             log.warning("The costs only measure this model. Add --tune cost or --minimum-risk to let them decide.")
-        train, test = _split(source.df, job)
+        used, train, test = _split(table, job, features, caches)
         held_out = class_counts(test, job.label, least=0)
         kept = {label: rows - held_out.get(label, 0) for label, rows in everything.items()}
         if lost := [label for label, rows in kept.items() if not rows]:
@@ -51,7 +57,7 @@ def run(spark: SparkSession, job: Train) -> None:
         terminal.show_counts(counts)
         for name, span in spans.items():
             terminal.say(f"The {name} rows run from {span.first} to {span.last}.")
-        audit = audit_features(source.df, task, everything)
+        audit = audit_features(used, task, everything)
 
         with measured_recall() as recall:
             model = pipeline.fit(train)
@@ -92,11 +98,25 @@ def _heeds_costs(pipeline: Pipeline) -> bool:
     return any(stage.hasParam("costs") and stage.isSet("costs") for stage in pipeline.getStages())
 
 
-def _split(df: DataFrame, job: Train) -> list[DataFrame]:
-    shares = [1 - job.test_size, job.test_size]
-    if job.time:
-        return time_split(df, shares, job.time)
-    return si.stratified_split(df, shares, labelCol=job.label, seed=job.seed, groupCol=job.group, idCol=job.id)
+def _split(table: Table, job: Train, features: list[str], caches: ExitStack) -> list[DataFrame]:
+    """All the rows, the training rows and the test rows. The columns in use are cached, to spare the lake."""
+    df, shares = table.source, [1 - job.test_size, job.test_size]
+    roles = {job.label, job.id, job.group, job.time, *features, *job.cost_columns()}
+    names = [name for name in df.columns if name in roles or names_column(job.set, name)]
+
+    def held(rows: DataFrame, *more: str) -> DataFrame:
+        rows = rows.selectExpr(*map(quoted, [*names, *more]))
+        repays = not is_cached(df) and table.rows * len(names) <= LIMITS.cached_input_values
+        return caches.enter_context(cached(rows)) if repays else rows
+
+    if job.time or job.group:
+        used = held(df)
+        if job.time:
+            return [used, *time_split(used, shares, job.time)]
+        return [used, *si.stratified_split(used, shares, job.label, job.seed, job.group)]
+    part = free_name(df, "part")
+    parts = held(with_parts_of_rows(table, shares, part, job.seed, job.id), part)
+    return [parts.drop(part), *(parts.where(column(part) == index).drop(part) for index in range(2))]
 
 
 def _split_in_words(job: Train) -> str:
