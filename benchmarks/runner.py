@@ -14,6 +14,7 @@ import psutil
 from joblib.externals.loky import get_reusable_executor
 
 from benchmarks import (
+    billion,
     comparing,
     helping,
     neighbours,
@@ -29,7 +30,20 @@ from benchmarks import (
 from benchmarks.data import FOLDER
 from benchmarks.harness import CORES, Bench, Job, Results
 
-_SECTIONS = [speed, samplers, rare_event, comparing, shapes, paths, neighbours, quality, helping, real_quality, scale]
+_SECTIONS = [
+    speed,
+    samplers,
+    rare_event,
+    comparing,
+    shapes,
+    paths,
+    neighbours,
+    billion,
+    quality,
+    helping,
+    real_quality,
+    scale,
+]
 JOBS = {job.name: job for section in _SECTIONS for job in section.JOBS}
 MEMORY_CAP = min(20 * 2**30, int(0.85 * psutil.virtual_memory().total))
 _PACKAGES = ["pyspark", "imbalanced-learn", "scikit-learn", "xgboost", "lightgbm", "catboost"]

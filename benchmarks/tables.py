@@ -154,6 +154,13 @@ def _recall(stored: Stored) -> Rows:
 
 def _neighbours(stored: Stored) -> Rows:
     yield ["Approximate against exact search", "Agreement", "Note"]
+    if found := stored.get("neighbours-billion"):
+        note = f"simulated on one cluster of twenty, in {found['regions']:,} regions"
+        yield [
+            "True neighbours that reach a row's task, at a billion rows of 100 features",
+            f"{found['share']:.3f}",
+            note,
+        ]
     for name, title in {"danger": "Borderline-SMOTE's DANGER rows", "enn": "Rows that ENN removes"}.items():
         if found := stored.get(f"neighbours-{name}"):
             yield [

@@ -8,6 +8,7 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.linalg import DenseVector
 from pyspark.ml.param import Param
 from pyspark.ml.util import MLReader, MLWritable
+from pyspark.sql.dataframe import DataFrame
 from typing_extensions import Self
 
 from spark_imbal.core.costs import Costs as Costs
@@ -339,6 +340,11 @@ class _HasScoreCol:
     def getScoreCol(self) -> str: ...
     def setScoreCol(self, value: str | None) -> Self: ...
 
+class _HasSearchEffort:
+    searchEffort: Param[float]
+    def getSearchEffort(self) -> float: ...
+    def setSearchEffort(self, value: float | None) -> Self: ...
+
 class _HasSeed:
     seed: Param[int]
     def getSeed(self) -> int: ...
@@ -435,6 +441,7 @@ class ADASYN(Synthesiser):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -455,6 +462,7 @@ class ADASYN(Synthesiser):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -462,6 +470,11 @@ class ADASYN(Synthesiser):
         k: int | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class AdaBoostClassifier(
@@ -663,6 +676,7 @@ class AllKNN(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasK,
     _HasVote,
     Transformer,
@@ -686,6 +700,7 @@ class AllKNN(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 3,
         vote: Literal["unanimous", "majority"] = "unanimous",
     ) -> None: ...
@@ -703,6 +718,7 @@ class AllKNN(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
         vote: Literal["unanimous", "majority"] | None = ...,
     ) -> Self: ...
@@ -712,6 +728,11 @@ class AllKNN(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class BalanceCascadeClassifier(
     _HasLabelCol,
@@ -874,6 +895,7 @@ class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -896,6 +918,7 @@ class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -905,6 +928,11 @@ class BorderlineSMOTE(_HasM, _HasVariant, Synthesiser):
         variant: Literal[1, 2] | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class Calibrator(
@@ -1058,6 +1086,7 @@ class Cleaner(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasK,
     Transformer,
     MLWritable,
@@ -1079,6 +1108,7 @@ class Cleaner(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 3,
     ) -> None: ...
     def setParams(
@@ -1095,6 +1125,7 @@ class Cleaner(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
     ) -> Self: ...
     @classmethod
@@ -1103,6 +1134,11 @@ class Cleaner(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
         """A boolean for each of n rows, true to remove it, which must depend on that row alone.
 
@@ -1123,6 +1159,7 @@ class ClusterCentroids(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasVoting,
@@ -1148,6 +1185,7 @@ class ClusterCentroids(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         voting: Literal["auto", "soft", "hard"] = "auto",
@@ -1166,6 +1204,7 @@ class ClusterCentroids(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         voting: Literal["auto", "soft", "hard"] | None = ...,
@@ -1176,6 +1215,11 @@ class ClusterCentroids(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class CondensedNearestNeighbour(
     _HasLabelCol,
@@ -1189,6 +1233,7 @@ class CondensedNearestNeighbour(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     Transformer,
     MLWritable,
 ):
@@ -1210,6 +1255,7 @@ class CondensedNearestNeighbour(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
     ) -> None: ...
     def setParams(
         self,
@@ -1225,6 +1271,7 @@ class CondensedNearestNeighbour(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
     ) -> Self: ...
     @classmethod
     def load(cls, path: str, trusted: bool = False) -> Self: ...
@@ -1232,6 +1279,11 @@ class CondensedNearestNeighbour(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class CostSensitiveTreeClassifier(
     _HasLabelCol,
@@ -1407,6 +1459,7 @@ class EditedNearestNeighbours(_HasVote, Cleaner):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 3,
         vote: Literal["unanimous", "majority"] = "unanimous",
     ) -> None: ...
@@ -1424,10 +1477,16 @@ class EditedNearestNeighbours(_HasVote, Cleaner):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
         vote: Literal["unanimous", "majority"] | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class ImbalancedEvaluator(
@@ -1579,6 +1638,7 @@ class KMeansSMOTE(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasSyntheticCol,
@@ -1609,6 +1669,7 @@ class KMeansSMOTE(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -1632,6 +1693,7 @@ class KMeansSMOTE(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -1647,6 +1709,11 @@ class KMeansSMOTE(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class MinimumRisk(
     _HasCosts, _HasPositiveLabel, _HasScoreCol, _HasProbabilityCol, _HasPredictionCol, Transformer, MLWritable
@@ -1692,6 +1759,7 @@ class NearMiss(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasK,
@@ -1719,6 +1787,7 @@ class NearMiss(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         k: int = 3,
@@ -1739,6 +1808,7 @@ class NearMiss(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         k: int | None = ...,
@@ -1751,6 +1821,11 @@ class NearMiss(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class NeighbourhoodCleaningRule(
     _HasLabelCol,
@@ -1764,6 +1839,7 @@ class NeighbourhoodCleaningRule(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasK,
     _HasThresholdCleaning,
     Transformer,
@@ -1786,6 +1862,7 @@ class NeighbourhoodCleaningRule(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 3,
         thresholdCleaning: float = 0.5,
     ) -> None: ...
@@ -1803,6 +1880,7 @@ class NeighbourhoodCleaningRule(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
         thresholdCleaning: float | None = ...,
     ) -> Self: ...
@@ -1812,6 +1890,11 @@ class NeighbourhoodCleaningRule(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class OneSidedSelection(
     _HasLabelCol,
@@ -1825,6 +1908,7 @@ class OneSidedSelection(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasNumSeeds,
     Transformer,
     MLWritable,
@@ -1847,6 +1931,7 @@ class OneSidedSelection(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         numSeeds: int = 1,
     ) -> None: ...
     def setParams(
@@ -1863,6 +1948,7 @@ class OneSidedSelection(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         numSeeds: int | None = ...,
     ) -> Self: ...
     @classmethod
@@ -1871,6 +1957,11 @@ class OneSidedSelection(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class RUSBoostClassifier(
     _HasLabelCol,
@@ -2175,6 +2266,7 @@ class RepeatedEditedNearestNeighbours(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasK,
     _HasVote,
     _HasMaxIter,
@@ -2199,6 +2291,7 @@ class RepeatedEditedNearestNeighbours(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 3,
         vote: Literal["unanimous", "majority"] = "unanimous",
         maxIter: int = 100,
@@ -2217,6 +2310,7 @@ class RepeatedEditedNearestNeighbours(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
         vote: Literal["unanimous", "majority"] | None = ...,
         maxIter: int | None = ...,
@@ -2227,6 +2321,11 @@ class RepeatedEditedNearestNeighbours(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class SMOTE(Synthesiser):
     """Add rows on the lines between minority rows and their nearest neighbours of the same class.
@@ -2246,6 +2345,7 @@ class SMOTE(Synthesiser):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -2266,6 +2366,7 @@ class SMOTE(Synthesiser):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -2273,6 +2374,11 @@ class SMOTE(Synthesiser):
         k: int | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class SMOTEBoostClassifier(
@@ -2367,6 +2473,7 @@ class SMOTEENN(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasSyntheticCol,
@@ -2391,6 +2498,7 @@ class SMOTEENN(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -2412,6 +2520,7 @@ class SMOTEENN(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -2425,6 +2534,11 @@ class SMOTEENN(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class SMOTETomek(
     _HasLabelCol,
@@ -2438,6 +2552,7 @@ class SMOTETomek(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasSyntheticCol,
@@ -2461,6 +2576,7 @@ class SMOTETomek(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -2481,6 +2597,7 @@ class SMOTETomek(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -2493,6 +2610,11 @@ class SMOTETomek(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
 
 class SVMSMOTE(_HasM, _HasOutStep, Synthesiser):
     """SMOTE whose parents are support vectors. A safe one moves away from its neighbour, which widens the class.
@@ -2514,6 +2636,7 @@ class SVMSMOTE(_HasM, _HasOutStep, Synthesiser):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -2536,6 +2659,7 @@ class SVMSMOTE(_HasM, _HasOutStep, Synthesiser):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -2545,6 +2669,11 @@ class SVMSMOTE(_HasM, _HasOutStep, Synthesiser):
         outStep: float | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class SelfPacedEnsembleClassifier(
@@ -2636,6 +2765,7 @@ class Synthesiser(
     _HasStandardization,
     _HasKnn,
     _HasCellSize,
+    _HasSearchEffort,
     _HasRatio,
     _HasCounts,
     _HasSyntheticCol,
@@ -2663,6 +2793,7 @@ class Synthesiser(
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         ratio: float = 1.0,
         counts: Mapping[Any, int] | None = None,
         syntheticCol: str | None = None,
@@ -2683,6 +2814,7 @@ class Synthesiser(
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         ratio: float | None = ...,
         counts: Mapping[Any, int] | None = ...,
         syntheticCol: str | None = ...,
@@ -2695,6 +2827,11 @@ class Synthesiser(
     def read(cls) -> MLReader[Any]: ...
     def _transform(self, dataset: Any) -> Any: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def weigh(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray:
         """A finite weight of 0 or more for each of n rows, which must depend on that row alone.
 
@@ -2810,6 +2947,7 @@ class TomekLinks(Cleaner):
         standardization: bool = True,
         knn: Literal["auto", "exact", "approximate"] = "auto",
         cellSize: int = 4000,
+        searchEffort: float = 1.0,
         k: int = 1,
     ) -> None: ...
     def setParams(
@@ -2826,9 +2964,15 @@ class TomekLinks(Cleaner):
         standardization: bool | None = ...,
         knn: Literal["auto", "exact", "approximate"] | None = ...,
         cellSize: int | None = ...,
+        searchEffort: float | None = ...,
         k: int | None = ...,
     ) -> Self: ...
     def set(self, param: Param, value: Any) -> None: ...
+    def estimateRecall(self, df: DataFrame) -> float:
+        """The share of the true nearest neighbours that this sampler finds in the table, with a warning below 0.9.
+
+        It is judged on 400 rows, and is 1 where the search is exact. Of several searches, it is the worst one's.
+        """
     def reject(self, classes: ndarray, neighbour_classes: ndarray, distances: ndarray) -> ndarray: ...
 
 class TreeModel(ClassifierModel):
