@@ -3,6 +3,8 @@
 Clusters do not touch, so one is enough. Its rows are made a chunk at a time, and only the true neighbours are kept.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from benchmarks.harness import Bench, Figures, Job
@@ -12,7 +14,7 @@ from spark_imbal.kernels.neighbours.regions import Borders, Centres, Regions, di
 from spark_imbal.neighbours.search import CELL_SIZE
 
 _ROWS, _WIDTH, _SUBSPACE, _NOISE = 50_000_000, 100, 10, 0.3
-_QUERIES, _K, _CHUNK = 300, 3, 20_000
+_QUERIES, _K, _CHUNK = 1_000, 3, 20_000
 
 
 def reaching_the_task(bench: Bench) -> Figures:
@@ -34,7 +36,14 @@ def reaching_the_task(bench: Bench) -> Figures:
             best = np.argsort(pooled)[:_K]
             nearest[query], squares[query] = np.vstack([nearest[query], chunk[better]])[best], pooled[best]
 
-    effort, room = Effort(CELL_SIZE), 2 * LIMITS.search_values_in_task / _WIDTH
+    return {"efforts": {level: _dealt(Effort(CELL_SIZE, level), rows, made, queries, nearest) for level in (1, 2)}}
+
+
+def _dealt(
+    effort: Effort, rows: int, made: Callable[[int], np.ndarray], queries: np.ndarray, nearest: np.ndarray
+) -> Figures:
+    """The share of the true neighbours that go to their query's region, and the copies of a row that this takes."""
+    room = 2 * LIMITS.search_values_in_task / _WIDTH
     owned = room / (1 + effort.loans)
     sample = made(int(rows / owned * LIMITS.sample_for_region)).astype(np.float64)
 
@@ -45,9 +54,11 @@ def reaching_the_task(bench: Bench) -> Figures:
     centres = Centres(divided(block, LIMITS.sample_for_region, _K)[0], LIMITS.flat_centres)
     borders = Borders(centres, sample[:0], np.zeros(0), "references", 2 * effort.loans, effort.margin(owned, _K))
     tally = [part * rows / len(sample) for part in borders.tally(*as_references(sample))]
-    pairs, _ = Regions.sized(borders, *tally, room, room).borders.pairs(*as_references(nearest.reshape(-1, _WIDTH)))
+    borders = Regions.sized(borders, *tally, room, room).borders
+    pairs, _ = borders.pairs(*as_references(nearest.reshape(-1, _WIDTH)))
     homes = centres.nearest(queries.astype(np.float64), 1)[0][:, 0]
-    return {"share": (pairs.place == homes[pairs.row // _K]).sum() / squares.size, "regions": len(centres)}
+    share = (pairs.place == homes[pairs.row // _K]).sum() / (_QUERIES * _K)
+    return {"share": share, "copies": borders.tally(*as_references(sample)).references.sum() / len(sample)}
 
 
-JOBS = [Job("neighbours-billion", reaching_the_task)]
+JOBS = [Job("recall-billion", reaching_the_task)]

@@ -152,15 +152,14 @@ def _recall(stored: Stored) -> Rows:
             yield [case.title, f"{case.data.rows:,}", limits, f"{case.effort:g}", *figures, target]
 
 
+def _billion(stored: Stored) -> Rows:
+    yield ["`searchEffort`", "True neighbours that reach a row's task", "Copies of a row", "Target"]
+    for effort, found in stored.get("recall-billion", {}).get("efforts", {}).items():
+        yield [effort, f"{found['share']:.3f}", f"{found['copies']:.1f}", f"0.95: {_met(found['share'] >= 0.95)}"]
+
+
 def _neighbours(stored: Stored) -> Rows:
     yield ["Approximate against exact search", "Agreement", "Note"]
-    if found := stored.get("neighbours-billion"):
-        note = f"simulated on one cluster of twenty, in {found['regions']:,} regions"
-        yield [
-            "True neighbours that reach a row's task, at a billion rows of 100 features",
-            f"{found['share']:.3f}",
-            note,
-        ]
     for name, title in {"danger": "Borderline-SMOTE's DANGER rows", "enn": "Rows that ENN removes"}.items():
         if found := stored.get(f"neighbours-{name}"):
             yield [
@@ -247,7 +246,8 @@ def markdown(stored: Stored) -> dict[str, str]:
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
     tables = [_real, _losses, _rates, _quality, _published, _model, _ranking, _passes, _speed, _paths, _neighbours]
-    for table in (*tables, _recall, _shapes, _train, _samplers, _helps, _small, _tenfold, _awkward, _executors, _large):
+    tables += [_recall, _billion, _shapes, _train, _samplers, _helps, _small, _tenfold, _awkward, _executors, _large]
+    for table in tables:
         header, *rows = table(stored)
         if rows:
             text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
