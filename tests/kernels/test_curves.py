@@ -38,3 +38,19 @@ def test_intervals_cover_the_truth_about_95_percent_of_the_time():
         ends = [*(found[:, None] + rank_intervals([levels], 1.0)), *label_intervals(confusion, 1.0, 1, 1.0).values()]
         covered.append([low <= value <= high for (low, high), value in zip(ends, [*true_areas, *truth.values()])])
     assert np.mean(covered, axis=0) == pytest.approx([0.95] * 11, abs=0.05)
+
+
+def test_the_sums_of_scores_are_the_same_in_any_order_and_any_blocks():
+    rng = np.random.default_rng(0)
+    scores, positive = rng.random(50_000), rng.random(50_000) < 0.01
+    thresholds = thresholds_for(scores.min(), scores.max(), scores[positive])
+
+    def summed(blocks):
+        sums = (level_sums(thresholds, scores[rows], positive[rows], np.ones(len(rows)), None) for rows in blocks)
+        return Levels.of(thresholds, sum(sums))
+
+    whole, parted = summed([np.arange(50_000)]), summed(np.array_split(rng.permutation(50_000), 7))
+    assert (whole.score_sums == parted.score_sums).all()
+    for level in range(1, len(whole.thresholds), 50):
+        own = scores[(whole.thresholds[level] <= scores) & (scores < whole.thresholds[level - 1])]
+        assert whole.score_sums[level] / len(own) == pytest.approx(own.mean(), abs=1e-10)

@@ -8,6 +8,7 @@ from spark_imbal.kernels.metrics.outcomes import Outcomes, ratio
 
 TOP_SHARES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _CURVE_POINTS = 1_000
+_STEPS_IN_LEVEL = 2**24
 
 
 def thresholds_for(least: float, most: float, positives: np.ndarray) -> np.ndarray:
@@ -25,7 +26,15 @@ def level_sums(
     level[order] = np.searchsorted(thresholds, scores[order], side="right") - 1  # In order, it stays in the cache.
     sides = np.bincount(level + size * ~positive, weights, 2 * size).reshape(2, size)
     extra = np.zeros(size) if gains is None else np.bincount(level, weights * gains, size)
-    return np.vstack([sides, np.bincount(level, weights * scores, size), extra])
+    # Whole steps above a level's threshold add up the same in any order, which the scores themselves would not.
+    steps = np.rint((scores - thresholds[level]) / _step_sizes(thresholds)[level])
+    return np.vstack([sides, np.bincount(level, weights * steps, size), extra])
+
+
+def _step_sizes(thresholds: np.ndarray) -> np.ndarray:
+    """The last level has no upper end, and takes the widest one's steps."""
+    gaps = np.diff(thresholds / _STEPS_IN_LEVEL)
+    return np.maximum(np.append(gaps, gaps.max(initial=0)), np.finfo(float).tiny)
 
 
 def areas(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +59,9 @@ class Levels:
     @classmethod
     def of(cls, thresholds: np.ndarray, sums: np.ndarray) -> "Levels":
         filled = np.flatnonzero(sums[0] + sums[1])[::-1]
-        return cls(np.append(np.inf, thresholds[filled]), *np.pad(sums[:, filled], [(0, 0), (1, 0)]))
+        sums = sums[:, filled]
+        sums[2] = (sums[0] + sums[1]) * thresholds[filled] + sums[2] * _step_sizes(thresholds)[filled]
+        return cls(np.append(np.inf, thresholds[filled]), *np.pad(sums, [(0, 0), (1, 0)]))
 
     def at(self, kept: np.ndarray) -> "Levels":
         """Only these thresholds, each with the rows of those left out before it."""
