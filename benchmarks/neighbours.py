@@ -41,6 +41,8 @@ class Case:
     divisor: int = 1
     """Of every size that counts rows, so that the table stands for one that many times larger."""
     k: int = 5
+    queries: int = LIMITS.checked_queries
+    """Behind the estimate. Each one's whole region is shuffled."""
 
     @property
     def has_oracle(self) -> bool:
@@ -58,7 +60,7 @@ def recall(case: Case, bench: Bench, path: str) -> Figures:
         name: getattr(LIMITS, name) // case.divisor
         for name in ("search_values_in_task", "sample_rows", "sample_values")
     }
-    with LIMITS.changed(**sizes, **{"partitions": 8} if case.divisor > 1 else {}):
+    with LIMITS.changed(**sizes, checked_queries=case.queries, **{"partitions": 8} if case.divisor > 1 else {}):
         figures = {"estimate": sampler.estimateRecall(df)}
         if not case.has_oracle or case.divisor > 1:
             return figures
@@ -96,7 +98,7 @@ CASES = {
     "wide": Case("100 features", _WIDE, k=3),
     "mixed": Case("A fifth categories", Data(400_000, kind="mixed")),
     "sparse": Case("Hashed text", AWKWARD["Hashed text: 50 of 2^18 slots"]),
-    "40m": Case("Clustered, 10 features", ROWS_40M, 0.97),
+    "40m": Case("Clustered, 10 features, 40 queries", ROWS_40M, 0.97, queries=40),
     "clustered-100": Case("Clustered", ROWS_400K, divisor=100),
     "mixed-100": Case("A fifth categories", Data(400_000, kind="mixed"), divisor=100),
     "sparse-100": Case("Hashed text", AWKWARD["Hashed text: 50 of 2^18 slots"], divisor=100),
