@@ -49,6 +49,13 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
+def in_spark():
+    """For a test of the work that Spark does, which a small table would otherwise be spared."""
+    with LIMITS.changed(held_rows=0):
+        yield
+
+
+@pytest.fixture
 def compiled(spark):
     """For a test whose table is large enough to repay the compiling of its queries."""
     before = {key: spark.conf.get(key) for key in INTERPRETED}

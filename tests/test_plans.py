@@ -95,7 +95,14 @@ def test_planning_does_not_double_with_each_column(spark, tmp_path, operation):
     assert most_conditions(result.toDF(*[f"new_{name}" for name in result.columns])) < 500
 
 
-def test_training_and_evaluating(watched):
+@pytest.mark.parametrize("classifier", [si.EasyEnsembleClassifier, si.RareEventClassifier])
+def test_a_small_table_is_counted_and_then_gathered(watched, classifier):
+    df, scans = watched
+    classifier(**FEATURES, numEstimators=1).fit(df)
+    assert scans.value == 2
+
+
+def test_training_and_evaluating(watched, in_spark):
     df, scans = watched
     scored = si.EasyEnsembleClassifier(**FEATURES, learner="tree").fit(df).transform(df)
     assert (scans.value, shuffles(scored)) == (3, 0)
@@ -103,7 +110,7 @@ def test_training_and_evaluating(watched):
     assert scans.value == 4
 
 
-def test_the_rare_event_classifier_reads_numbers_four_times(watched):
+def test_the_rare_event_classifier_reads_numbers_four_times(watched, in_spark):
     df, scans = watched
     si.RareEventClassifier(**FEATURES, numEstimators=2, ratio=0.5).fit(df)
     assert scans.value == 4

@@ -10,6 +10,7 @@ TINY_LIMITS = {
     # A task costs more here than its rows do, so they share two partitions.
     "partitions": 2,
     "fewest_streams": 2,
+    "held_rows": 0,
     "driver_rows": 12,
     "driver_numbers": 12,
     "rows_in_plan": 5,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.ml import Estimator
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.census import CountedRows, count_rows
 from spark_imbal.classifiers.features import choose_features, encoder_of_schema
@@ -22,21 +22,24 @@ from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.facts import Facts
 from spark_imbal.core.fitted import FittedClassifier
+from spark_imbal.core.held import Held
 from spark_imbal.core.history_columns import find_history
 from spark_imbal.core.label_columns import has_true_rates
 from spark_imbal.core.labels import Label, positive_label, require_distinct_doubles
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.persistence import Stage
 from spark_imbal.core.scarcity import warn_of_scarce
-from spark_imbal.core.schema import FeatureColumns, column, require_free, require_numeric, sql_for_column
+from spark_imbal.core.schema import FeatureColumns, column, require_free, require_numeric
 from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTED
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.frames import is_cached, keep_cached
-from spark_imbal.engine.keys import assign_keys
+from spark_imbal.engine.holding import VALUE_BYTES, gather, to_frame
+from spark_imbal.engine.keys import Keyed, assign_keys
 from spark_imbal.engine.made_rows import MADE, flag_made_rows, is_sampled, note_training_table
+from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.splitting.arrivals import take_known
-from spark_imbal.engine.steady import fit_steadily
+from spark_imbal.engine.steady import changed_error, fit_steadily
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.metrics.drift import Optimism, Profile
@@ -62,6 +65,11 @@ class Classifier(Stage, Estimator):
     def _gives_probabilities(self) -> bool | None:
         """Whether its scores are true probabilities. None where that depends on the learner and its settings."""
         return False
+
+    @property
+    def _takes_held(self) -> bool:
+        """Whether it can be fitted in this process."""
+        return True
 
     def _check(self, table: Table, positive: Label | None) -> None:
         """Refuse what the counts show cannot work."""
@@ -96,11 +104,13 @@ class Classifier(Stage, Estimator):
         """The features of this table for whose values it would learn the label's rate."""
         return []
 
-    def _make_carried_columns(self, table: Table, facts: Facts) -> dict[str, Column]:
+    def _make_carried_columns(self, rows: Keyed, facts: Facts) -> dict[str, Any]:
         """Further columns of the training frame."""
         return {}
 
     def _fit(self, dataset: DataFrame) -> Any:
+        if isinstance(dataset, Held) and not self._takes_held:
+            dataset = to_frame(dataset)
         model = fit_steadily(self._fit_once, dataset)
         note_training_table(dataset)
         return model
@@ -115,6 +125,7 @@ class Classifier(Stage, Estimator):
             self._check(table, positive)
             warn_of_scarce(table.counts, "A model cannot learn a class from so few. Train on more of them.")
             log.info("%s: training on %s", type(self).__name__, table.counts)
+            table = self._hold_if_small(table)
             last_time = find_last_time(table, facts)
             state = self._train_on_table(table, positive, facts)
         calibrated = self._gives_probabilities
@@ -158,7 +169,7 @@ class Classifier(Stage, Estimator):
 
         flagged = self._flag_made_rows(dataset, features)
         beside = [name for name in (weight, MADE) if name in flagged.columns and name not in identity]
-        rows = flagged.selectExpr(*map(sql_for_column, identity + beside))
+        rows = pick_columns(flagged, identity + beside)
         invalid = "error" if self.getHandleInvalid() == "error" else "skip"
         # The flag lies beneath any cache of the user's, so each pass would otherwise run the sampler again. History
         # costs several shuffles each time.
@@ -167,9 +178,25 @@ class Classifier(Stage, Estimator):
             known = take_known(rows, facts)
             rows = known.rows
             if weight:
-                rows = rows.where(~column(weight).eqNullSafe(0))
+                rows = _drop_weightless(rows, weight)
             rows, early = drop_short_pasts(rows, facts)
             yield Table(rows, schema, invalid=invalid, weights=beside), _LeftOut(known.pending, early)
+
+    def _hold_if_small(self, table: Table) -> Table:
+        """The table in this process, which takes one pass and spares all the others, or else as it is."""
+        rows = table.rows + table.invalid_rows
+        values = table.features.stored
+        work = self._get("numEstimators", 1) * int(self._count_member_rows(table).sum()) * values
+        is_small = rows * values * VALUE_BYTES <= LIMITS.held_bytes and work <= LIMITS.held_work
+        if isinstance(table.source, Held) or not is_small or not self._takes_held:
+            return table
+        held = gather(table.source, rows)
+        if held is None:
+            return table
+        held_table = Table(held, table.schema, invalid="skip", weights=table.outer(table.weights))
+        if held_table.counts != table.counts:
+            raise changed_error()
+        return held_table
 
     def _flag_made_rows(self, dataset: DataFrame, features: FeatureColumns) -> DataFrame:
         """The table with a flag on the rows that a sampler made, so that copies do not count as people."""
@@ -188,8 +215,8 @@ class Classifier(Stage, Estimator):
         require_amounts(table.originals(), amounts, "weights or costs")
         counted = count_rows(table, self.getWeightCol())
         encoder = self._make_encoder(table, counted)
-        carried = self._make_carried_columns(table, facts)
         with assign_keys(table, self.getSeed(), "train") as rows:
+            carried = self._make_carried_columns(rows, facts)
             training = Training(rows, encoder, counted, positive, amounts, carried, facts)
             state = self._train(training)
             return name_slots(state, get_features(table.schema), get_inputs(training.take_sample().rows, encoder))
@@ -240,6 +267,12 @@ class Classifier(Stage, Estimator):
         if not costs:
             return []
         return costs._columns()
+
+
+def _drop_weightless(rows: DataFrame, weight: str) -> DataFrame:
+    if isinstance(rows, Held):
+        return rows.where(rows.read_numbers(weight) != 0)
+    return rows.where(~column(weight).eqNullSafe(0))
 
 
 def get_features(schema: TableSchema) -> FeatureColumns:

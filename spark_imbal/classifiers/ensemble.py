@@ -14,14 +14,14 @@ from spark_imbal.classifiers.training import Training
 from spark_imbal.classifiers.training_rows import ClassSample, read_made
 from spark_imbal.classifiers.twin import Twin
 from spark_imbal.core.errors import TooLarge, log
+from spark_imbal.core.held import Held
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import FLAG, Rule, Setting, number, whole
 from spark_imbal.core.targets import final_counts
-from spark_imbal.engine.blocks import solve
+from spark_imbal.engine.blocks import solve, solve_apart
 from spark_imbal.engine.draws import sql_for_shortlist
-from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import collect_blobs, to_blob
+from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.keys import SAMPLE_SALT, sql_for_sample
 from spark_imbal.engine.steady import changed_error
 from spark_imbal.engine.table import Table
@@ -78,6 +78,11 @@ class Ensemble(Classifier):
     def _get_learner(self) -> tuple[Any, dict[str, Any]]:
         """The kind of learner, and its settings as the user gave them."""
         return self.getLearner(), self.getLearnerParams() or {}
+
+    @property
+    def _takes_held(self) -> bool:
+        kind, _ = self._get_learner()
+        return not isinstance(kind, Estimator)
 
     def _choose_replacement(self, is_cut: np.ndarray) -> np.ndarray:
         """Whether each class is drawn with replacement, given whether a subset has only some of its rows."""
@@ -202,17 +207,19 @@ def _train_in_parallel(training: Training, learner: Learner, rounds: Rounds, wid
         for member, salt in enumerate(salts):
             yield member, shortlist(block, allocations[member], salt)
 
-    def receive(number: int, parts: list[Any]) -> list[pa.RecordBatch]:
+    def fit(number: int, parts: list[Any]) -> Any:
         if number == _SAMPLE_TASK:
-            return [to_blob((number, pa.concat_tables(parts)))]
+            return pa.concat_tables(parts)
         subset = draw_from_shortlist(join(parts), allocations[number], salts[number])
         parts.clear()  # So that the task does not hold the rows twice.
-        return [to_blob((number, learner.fit(subset, salts[number])))]
+        return learner.fit(subset, salts[number])
 
     # A task is worth starting for about seven tiny members, or for half a million values.
     work = rounds.members * (0.15 + rounds.wanted.sum() * width / 500_000)
-    rows = training.frame.where(f"{sql_for_shortlist(allocations, salts)} or {sql_for_sample(rates)}")
-    results = dict(collect_blobs(exchange_rows(rows, send, partitions_for(work, rounds.members), receive)))
+    rows = training.frame
+    if not isinstance(rows, Held):
+        rows = rows.where(f"{sql_for_shortlist(allocations, salts)} or {sql_for_sample(rates)}")
+    results = solve_apart(rows, send, partitions_for(work, rounds.members), fit)
     if len(results) <= rounds.members:
         raise changed_error()
     if training.sample is None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql.types import IntegralType
 
 from spark_imbal.core.configured import Configured
@@ -80,7 +81,7 @@ def _read_levels(features: FeatureColumns) -> dict[int, list[str]]:
     return {slot: list(named.get(slot) or codes)[:MAX_CATEGORIES] for slot in features.nominal_slots}
 
 
-def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str], training: bool = False) -> list[Column]:
+def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str], training: bool = False) -> list[Any]:
     """``names`` are the columns of ``df`` that hold the encoder's features, with the types of training."""
     inputs = [replace(each, column=name) for each, name in zip(list_inputs(encoder), names)]
     if training:

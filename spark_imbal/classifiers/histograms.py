@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
 from spark_imbal.classifiers.training import Training
@@ -14,7 +13,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, whole
-from spark_imbal.engine.blocks import as_blocks, solve_blocks
+from spark_imbal.engine.blocks import solve
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks
@@ -42,8 +41,14 @@ class HistogramClassifier(Classifier):
     def _make_algorithm(self, training: Training, grower: Grower) -> Callable[[Blocks], Member]:
         raise NotImplementedError
 
-    def _make_blocks(self, training: Training, bin_rows: Callable[[pa.Table], Block]) -> DataFrame:
-        return as_blocks(training.frame, bin_rows)
+    def _solve(
+        self,
+        training: Training,
+        bin_rows: Callable[[pa.Table], Block],
+        fit: Callable[[Blocks], Member],
+        in_one_task: bool,
+    ) -> Member:
+        return solve(training.frame, bin_rows, fit, in_one_task)
 
     def _count_held_rows(self, table: Table) -> int:
         """The size of the blocks, in binned rows."""
@@ -66,8 +71,8 @@ class HistogramClassifier(Classifier):
         row_bytes = max(grower.bins.width, 8 * grower.classes)
         fits_a_task = self._count_held_rows(training.table) * row_bytes <= LIMITS.binned_values_in_task
         read = training.reader(self._make_cost_grid(training))
-        blocks = self._make_blocks(training, lambda rows: bin_block(grower.bins, read(rows)))
-        return [solve_blocks(blocks, self._make_algorithm(training, grower), fits_a_task)]
+        fit = self._make_algorithm(training, grower)
+        return [self._solve(training, lambda rows: bin_block(grower.bins, read(rows)), fit, fits_a_task)]
 
     def _learn_twin(self, training: Training, sample: pa.Table, twin: Twin) -> list[Member]:
         rows = twin.take_rows(training.reader(self._make_cost_grid(training))(sample))

@@ -10,6 +10,7 @@ from spark_imbal.classifiers.census import count_rows
 from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.training import Training
 from spark_imbal.classifiers.training_rows import get_inputs
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, feature_columns, require_columns
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.keys import assign_keys
@@ -27,7 +28,11 @@ def with_profile_of(model: ClassifierModel, df: DataFrame, was_trained_on: bool 
     encoder = fitted.encoder
     require_columns(df, encoder.columns, "the model's features")
     label = free_name(df, "label")
-    rows = df.select(*map(column, encoder.columns), F.lit(0).alias(label))
+    rows: DataFrame
+    if isinstance(df, Held):
+        rows = df.keep(encoder.columns).with_column(label, np.zeros(df.count(), dtype=np.int32))
+    else:
+        rows = df.select(*map(column, encoder.columns), F.lit(0).alias(label))
     features = feature_columns(rows, encoder.columns, "", None, label, None)
     table = Table(rows, replace(TableSchema.check(rows, label), features=features), least_classes=1)
     with assign_keys(table, 0, "profile") as keyed:

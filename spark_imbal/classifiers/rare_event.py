@@ -1,7 +1,8 @@
 """The classifier to try first."""
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from typing import Any
+
+from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier, get_features
 from spark_imbal.classifiers.census import CountedRows
@@ -10,21 +11,22 @@ from spark_imbal.classifiers.features import encoder_of_schema
 from spark_imbal.classifiers.learner_params import read_booster_settings, read_directions, require_few_classes
 from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.classifiers.rare_event_fit import FEWEST_ROWS_OF_A_CLASS, RareEventFit
-from spark_imbal.classifiers.rare_event_passes import SparkPasses
+from spark_imbal.classifiers.rare_event_passes import TablePasses
 from spark_imbal.classifiers.task_memory import read_python_memory
 from spark_imbal.classifiers.timing import make_fold_columns
 from spark_imbal.classifiers.training import Training
+from spark_imbal.classifiers.vocabularies import find_many_valued
 from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.facts import TIMING, Facts
 from spark_imbal.core.fitted import FittedRareEvent
 from spark_imbal.core.history_columns import find_history, list_entities_with_rates
 from spark_imbal.core.labels import Label
-from spark_imbal.core.schema import FeatureColumns, column
+from spark_imbal.core.schema import FeatureColumns
 from spark_imbal.core.settings import NAME, Rule, Setting, is_number, number, whole
+from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.made_rows import flag_made_rows
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.features.derived import DerivedEncoder
-from spark_imbal.kernels.features.encoding import MAX_CATEGORIES
 from spark_imbal.kernels.trees.early_stopping import MOST_TREES
 
 _THRESHOLD = Rule(
@@ -116,14 +118,7 @@ class RareEventClassifier(Classifier):
         features = self._choose_features(dataset)
         entities = list_entities_with_rates(find_history(dataset))
         names = [name for name in features.categorical if name not in entities]
-        if not names:
-            return []
-        words = F.array(*[column(name).cast("string") for name in names])
-        values = dataset.select(F.posexplode(words)).where("col is not null").groupBy("pos", "col").count()
-        columns = values.groupBy("pos").agg(F.count("*").alias("values"), F.max("count").alias("commonest"))
-        # A column in which nothing repeats is an id, and gets no rate.
-        rated = columns.where((F.col("values") > MAX_CATEGORIES) & (F.col("commonest") > 1))
-        return [names[place] for place in sorted(row["pos"] for row in rated.collect())]
+        return find_many_valued(dataset, names)
 
     def _flag_made_rows(self, dataset: DataFrame, features: FeatureColumns) -> DataFrame:
         return flag_made_rows(dataset, type(self).__name__)
@@ -148,14 +143,14 @@ class RareEventClassifier(Classifier):
     def _make_encoder(self, table: Table, counted: CountedRows) -> DerivedEncoder:
         return DerivedEncoder(**vars(encoder_of_schema(table, get_features(table.schema))))
 
-    def _make_carried_columns(self, table: Table, facts: Facts) -> dict[str, Column]:
-        return make_fold_columns(table, facts, self.getSeed())
+    def _make_carried_columns(self, rows: Keyed, facts: Facts) -> dict[str, Any]:
+        return make_fold_columns(rows, facts, self.getSeed())
 
     def _train(self, training: Training) -> FittedRareEvent:
         assert isinstance(training.encoder, DerivedEncoder)
         fit = self._plan_fit(training)
         sample = training.take_sample()
-        passes = SparkPasses(training.table, training.frame)
+        passes = TablePasses(training.table, training.frame)
         return fit.run(training.encoder, sample, training.take_profile_rows(), passes)
 
     def _plan_fit(self, training: Training) -> RareEventFit:

@@ -1,4 +1,4 @@
-"""The two passes of a rare-event fit on Spark: one for the rates, and one for the members' draws."""
+"""The two passes of a rare-event fit: one for the rates, and one for the members' draws."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.rare_event_fit import FoldedReader
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.exchange import exchange_rows, partitions_for
-from spark_imbal.engine.frames import collect_blobs, to_blob
-from spark_imbal.engine.keys import sql_for_sample
+from spark_imbal.engine.blocks import solve_apart
+from spark_imbal.engine.exchange import partitions_for
+from spark_imbal.engine.keys import take_share
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, add_all, by_value, join, take
 from spark_imbal.kernels.features.rates import FOLDS, RateSums
@@ -23,7 +23,7 @@ _THINNING_SALT = -2
 
 
 @dataclass(frozen=True)
-class SparkPasses:
+class TablePasses:
     table: Table
     frame: DataFrame
     """The table's training frame."""
@@ -46,11 +46,11 @@ class SparkPasses:
                 for task, members in by_value((tallies["key"] >> 32) % tasks):
                     yield column * tasks + task, take(tallies, members)
 
-        def receive(task: int, parts: list[Block]) -> list[pa.RecordBatch]:
-            return [to_blob({task // tasks: RateSums.of(join(parts), classes, most_keys // tasks + 1)})]
+        def add_up(task: int, parts: list[Block]) -> dict[int, RateSums]:
+            return {task // tasks: RateSums.of(join(parts), classes, most_keys // tasks + 1)}
 
         partitions = partitions_for(columns * work, most=columns * tasks)
-        sums = add_all(collect_blobs(exchange_rows(self.frame, send, partitions, receive)))
+        sums = add_all(solve_apart(self.frame, send, partitions, add_up).values())
         return [sums[column] for column in range(columns)]
 
     def boost_draws(self, reader: FoldedReader, draw: CaseControlDraw, boosting: Boosting) -> list[Run]:
@@ -59,17 +59,17 @@ class SparkPasses:
         def send(rows: pa.Table) -> Iterator[tuple[int, Block]]:
             return draw.draw_subsets(reader.read(rows))
 
-        def receive(member: int, parts: list[Block]) -> list[pa.RecordBatch]:
+        def boost(member: int, parts: list[Block]) -> Run | None:
             subset = join(parts)
             parts.clear()  # So that the task does not hold the rows twice.
             if not len(subset["key"]):
-                return []
-            return [to_blob((member, draw.boost(subset, member, boosting)))]
+                return None
+            return draw.boost(subset, member, boosting)
 
         candidates = self.frame
         if draw.thinning.min() < 1:  # In SQL, so that most rows of a very large class never cross into Python.
-            candidates = candidates.where(sql_for_sample(draw.thinning, _THINNING_SALT))
+            candidates = take_share(candidates, draw.thinning, _THINNING_SALT)
         # A task is worth starting for five tiny members, or for a million values.
         work = draw.members * (0.2 + self.table.rows * self.table.features.stored / 1e6)
-        runs = dict(collect_blobs(exchange_rows(candidates, send, partitions_for(work, draw.members), receive)))
-        return [runs[member] for member in sorted(runs)]
+        runs = solve_apart(candidates, send, partitions_for(work, draw.members), boost)
+        return [run for _, run in sorted(runs.items()) if run is not None]

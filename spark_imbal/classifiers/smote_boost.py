@@ -15,7 +15,7 @@ from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column
 from spark_imbal.core.settings import Setting, number, whole
 from spark_imbal.core.targets import final_counts
-from spark_imbal.engine.blocks import as_blocks
+from spark_imbal.engine.blocks import as_blocks, solve_blocks
 from spark_imbal.engine.frames import BLOB, is_among, to_blob
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, take
@@ -78,6 +78,19 @@ class SMOTEBoostClassifier(HistogramClassifier):
         """A parent and its neighbours are also held unbinned, in four bytes a value."""
         parents = int(table.sizes[self._count_added(table) > 0].sum())
         return table.rows + 4 * (self.getK() + 1) * parents
+
+    @property
+    def _takes_held(self) -> bool:
+        return False
+
+    def _solve(
+        self,
+        training: Training,
+        bin_rows: Callable[[pa.Table], Block],
+        fit: Callable[[Blocks], Member],
+        in_one_task: bool,
+    ) -> Member:
+        return solve_blocks(self._make_blocks(training, bin_rows), fit, in_one_task)
 
     def _make_blocks(self, training: Training, bin_rows: Callable[[pa.Table], Block]) -> DataFrame:
         """The blocks of a class that grows also hold each row's neighbours."""

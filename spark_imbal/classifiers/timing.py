@@ -1,8 +1,10 @@
 """A training table's time, groups and label delay, as a classifier's settings or the table's history say them."""
 
 from dataclasses import replace
+from typing import Any
 
-from pyspark.sql import Column, DataFrame
+import numpy as np
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.classifiers.training_rows import ARRIVAL, GROUP, TIME
@@ -11,13 +13,17 @@ from spark_imbal.core.configured import Configured
 from spark_imbal.core.durations import measure_as_given
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.facts import Facts, gather_facts
+from spark_imbal.core.held import Held
 from spark_imbal.core.history_columns import find_history
 from spark_imbal.core.history_tags import HistoryTag
-from spark_imbal.core.label_columns import label_value
+from spark_imbal.core.label_columns import label_value, read_labels
 from spark_imbal.core.schema import is_plain_type, require_columns
 from spark_imbal.core.stages.history import ALL_TIME
-from spark_imbal.core.time_columns import require_times
+from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.splitting.arrivals import survey_times
 from spark_imbal.engine.table import Table
+from spark_imbal.kernels.arrays import flags
+from spark_imbal.kernels.random.row_hashes import hash_rows
 
 _MOST_EARLY = 0.2
 """Of any class, the share that may be left out for its short past."""
@@ -63,17 +69,27 @@ def drop_short_pasts(df: DataFrame, facts: Facts) -> tuple[DataFrame, int]:
     if not ends:
         return df, 0
     time = facts.read_time(df)
-    early = [F.count(F.when(time < end, 1)).alias(f"early{place}") for place, end in enumerate(ends)]
-    labels = label_value(df, facts.label).alias("label")
-    by_class = df.groupBy(labels).agg(F.count("*").alias("rows"), *early).where("label is not null")
-    totals = [f"array(sum(early{place}), max(early{place} / rows))" for place in range(len(ends))]
-    found = by_class.selectExpr(*totals).collect()[0]
+    found = _count_early(df, facts.label, [time < end for end in ends])
     for end, (rows, share) in zip(reversed(ends), reversed(found)):
         if rows and share <= _MOST_EARLY:
             log.info("The first %s rows are left out, because their past is short", f"{int(rows):,}")
             # A row without a time stays, to be refused.
-            return df.where(time.isNull() | (time >= end)), int(rows)
+            lacks_time = np.isnan(time) if isinstance(df, Held) else time.isNull()
+            return df.where(lacks_time | (time >= end)), int(rows)
     return df, 0
+
+
+def _count_early(df: DataFrame, label: str, conditions: list[Any]) -> list[Any]:
+    """For each condition, the labelled rows that meet it, and the largest share of a class that they are."""
+    if isinstance(df, Held):
+        labels = read_labels(df, label)
+        classes = labels.drop_null().dictionary_encode().indices.to_numpy()
+        early = [np.bincount(classes, each[flags(labels.is_valid())]) for each in conditions]
+        return [(rows.sum(), np.max(rows / np.bincount(classes), initial=0)) for rows in early]
+    counts = [F.count(F.when(each, 1)).alias(f"early{place}") for place, each in enumerate(conditions)]
+    by_class = df.groupBy(label_value(df, label).alias("label")).agg(F.count("*").alias("rows"), *counts)
+    totals = [f"array(sum(early{place}), max(early{place} / rows))" for place in range(len(conditions))]
+    return list(by_class.where("label is not null").selectExpr(*totals).collect()[0])
 
 
 def _list_ends_of_filling(tag: HistoryTag) -> list[float]:
@@ -88,25 +104,32 @@ def find_last_time(table: Table, facts: Facts) -> float | None:
     """The time of the latest labelled row. It takes a pass, which also refuses rows without a time."""
     if not facts.time:
         return None
-    time = _name_inside(facts, table).read_time(table.frame)
-    known, last = table.labelled.agg(F.count(time), F.max(time)).collect()[0]
-    require_times(facts.time, table.rows, known)
-    return float(last)
+    _, last = survey_times(table.labelled, _name_inside(facts, table), facts.time)
+    return last
 
 
-def make_fold_columns(table: Table, facts: Facts, seed: int) -> dict[str, Column]:
-    """What decides the fold of a keyed row of the table, for folds that a learner makes inside its tasks."""
-    inner = _name_inside(facts, table)
+def make_fold_columns(rows: Keyed, facts: Facts, seed: int) -> dict[str, Any]:
+    """What decides the fold of a keyed row, for folds that a learner makes inside its tasks."""
+    inner = _name_inside(facts, rows.table)
     columns = {}
     if inner.time:
-        columns[TIME] = inner.read_time(table.frame)
+        columns[TIME] = inner.read_time(rows.frame)
     if inner.has_delay:
-        columns[ARRIVAL] = inner.read_arrival(table.frame)
+        columns[ARRIVAL] = inner.read_arrival(rows.frame)
     if inner.group:
-        group = hashable(table.frame, inner.group)
-        # A row without a group is a group of its own.
-        columns[GROUP] = F.when(group.isNull(), F.col("key")).otherwise(F.xxhash64(group, F.lit(seed)))
+        columns[GROUP] = _hash_groups(rows.frame, inner.group, seed)
     return columns
+
+
+def _hash_groups(keyed: DataFrame, name: str, seed: int) -> Any:
+    """A row without a group is a group of its own."""
+    if not isinstance(keyed, Held):
+        group = hashable(keyed, name)
+        return F.when(group.isNull(), F.col("key")).otherwise(F.xxhash64(group, F.lit(seed)))
+    groups = keyed.read(name)
+    # Spark's literal is an int if it fits one.
+    seeds = np.full(len(groups), seed, dtype=np.int32 if -(2**31) <= seed < 2**31 else np.int64)
+    return np.where(flags(groups.is_null()), keyed.read("key").to_numpy(), hash_rows([groups, seeds], len(groups)))
 
 
 def _name_inside(facts: Facts, table: Table) -> Facts:

@@ -2,20 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.census import CountedRows
 from spark_imbal.classifiers.features import encoder_inputs
-from spark_imbal.classifiers.training_rows import IS_MADE, WEIGHT, ClassSample, get_inputs, name_inputs, read_block
+from spark_imbal.classifiers.training_rows import (
+    IS_MADE,
+    WEIGHT,
+    ClassSample,
+    get_inputs,
+    name_inputs,
+    read_block,
+    read_made,
+)
 from spark_imbal.core.costs import Cost
 from spark_imbal.core.facts import Facts
+from spark_imbal.core.held import Held
+from spark_imbal.core.inputs import Amount
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
-from spark_imbal.engine.keys import SAMPLE_SALT, Keyed, collect_rows, sql_for_sample
+from spark_imbal.engine.delivery import deliver
+from spark_imbal.engine.keys import SAMPLE_SALT, Keyed, collect_rows, take_share
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.features.encoding import Encoder
@@ -32,7 +44,7 @@ class Training:
         counted: CountedRows,
         positive: Label | None = None,
         amounts: Sequence[str] = (),
-        carried: Mapping[str, Column] | None = None,
+        carried: Mapping[str, Any] | None = None,
         facts: Facts | None = None,
     ) -> None:
         """``amounts`` names the columns of costs. ``carried`` are further columns, made from the table's."""
@@ -42,7 +54,8 @@ class Training:
         self.census = counted.census
         self.positive = positive
         self.facts = facts or Facts()
-        self._others = {name: column(name).cast("double") for name in self.table.inner(amounts)}
+        costs = self.table.inner(amounts)
+        self._others = dict(zip(costs, deliver(rows.frame, [Amount(name) for name in costs]).columns))
         if counted.weight is not None:
             self._others[WEIGHT] = counted.weight
         if counted.is_made is not None:
@@ -52,11 +65,13 @@ class Training:
         """Set by the first pass that brings one to the driver."""
         self._has_units = False
 
-    def make_frame(self, carried: Mapping[str, Column]) -> DataFrame:
+    def make_frame(self, carried: Mapping[str, Any]) -> DataFrame:
         """The table's rows for Python, with these further columns."""
         keyed = self.rows.frame
         inputs = encoder_inputs(keyed, self.encoder, self.table.inner(self.encoder.columns), training=True)
         others = self._others | dict(carried)
+        if isinstance(keyed, Held):
+            return keyed.keep(["cohort", "key"]).with_columns(dict(zip(name_inputs(self.encoder), inputs)) | others)
         frame = keyed.select(*inputs, "cohort", "key", *others.values())
         return self.table.compact(frame.toDF(*name_inputs(self.encoder), "cohort", "key", *others))
 
@@ -77,8 +92,10 @@ class Training:
         if self.sample is None:
             if rates is None:
                 rates = np.minimum(self.rows.sample_rates * self.census.rows / self.census.real_rows, 1)
-            rows = self.frame.where(sql_for_sample(rates))
-            if self.census.has_made_rows:
+            rows = take_share(self.frame, rates)
+            if isinstance(rows, Held):
+                rows = rows.where(~read_made(rows.values))
+            elif self.census.has_made_rows:
                 rows = rows.where(~column(IS_MADE))
             self.sample = ClassSample(collect_rows(rows), rates)
         return self.sample

@@ -1,9 +1,11 @@
 """Costs and weights as columns of a DataFrame."""
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.costs import Cost, amounts_error
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, require_numeric, sql_for_column
 
 _LARGEST_AMOUNT = 1.7e308
@@ -27,13 +29,21 @@ def is_amount(name: str) -> str:
     return f"double({name}) between 0 and {_LARGEST_AMOUNT}d"
 
 
+def count_amounts(values: np.ndarray) -> int:
+    """How many of these ``is_amount`` holds for."""
+    return int(((values >= 0) & (values <= _LARGEST_AMOUNT)).sum())
+
+
 def require_amounts(df: DataFrame, names: list[str], role: str) -> None:
     """Check columns of costs or weights in one narrow pass."""
     if not names:
         return
     require_numeric(df, names, role)
-    counts = [f"count(1) - count_if({is_amount(sql_for_column(name))})" for name in names]
-    (faults,) = df.selectExpr(*counts).collect()
+    if isinstance(df, Held):
+        faults = [df.count() - count_amounts(df.read_numbers(name)) for name in names]
+    else:
+        counts = [f"count(1) - count_if({is_amount(sql_for_column(name))})" for name in names]
+        faults = list(df.selectExpr(*counts).collect()[0])
     for name, rows in zip(names, faults, strict=True):
         if rows:
             raise amounts_error(name, rows)

@@ -4,19 +4,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from pyspark import ml
 from pyspark.ml import tuning
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import NumericType
 
 from spark_imbal.core import durations
 from spark_imbal.core.clocks import choose_clock, read_times
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.durations import DELAY, Duration
 from spark_imbal.core.errors import ImbalError, listed
+from spark_imbal.core.held import Held
 from spark_imbal.core.persistence import FittedStage
 from spark_imbal.core.platform import read_session_zone
+from spark_imbal.core.schema import require_columns
 from spark_imbal.core.settings import NAME, Setting
+from spark_imbal.kernels.arrays import numbers
 
 TIMING = {
     "labelDelay": Setting(None, "How long after its row's time a label is known. 0 is allowed.", DELAY),
@@ -28,7 +33,10 @@ _SEARCHES = (tuning.CrossValidator, tuning.TrainValidationSplit)
 
 @dataclass(frozen=True)
 class Facts:
-    """The times that its methods take and give are doubles on the time column's clock, as ``read_time`` has them."""
+    """The times that its methods take and give are doubles on the time column's clock, as ``read_time`` has them.
+
+    Of a held table, what would be a Column is an array, with NaN for null.
+    """
 
     label: str | None = None
     time: str | None = None
@@ -60,32 +68,46 @@ class Facts:
         said = {"timeCol": self.time, "groupCol": self.group, "labelDelay": self.delay, "labelTimeCol": self.label_time}
         return {name: value for name, value in said.items() if value is not None}
 
-    def read_time(self, df: DataFrame) -> Column:
+    def read_time(self, df: DataFrame) -> Any:
         """When each row happened. Null where that is unreadable."""
         assert self.time is not None
-        return read_times(df, self.time, choose_clock(df, self.time), read_session_zone(df.sparkSession))
+        return self._read_times(df, self.time, "timeCol")
+
+    def _read_times(self, df: DataFrame, name: str, role: str) -> Any:
+        assert self.time is not None
+        clock = choose_clock(df, self.time)
+        zone = read_session_zone(df.sparkSession)
+        if not isinstance(df, Held):
+            return read_times(df, name, clock, zone, role)
+        require_columns(df, [name], role)
+        if clock == "number" and isinstance(df.schema[name].dataType, NumericType):
+            times = df.read_numbers(name)
+            return np.where(np.isfinite(times), times, np.nan)
+        return numbers(df.compute(name, ("times", clock, zone), lambda rows: read_times(rows, name, clock, zone, role)))
 
     def measure_delay(self, df: DataFrame) -> float:
         """``delay`` in the units of the table's times; 0 without one."""
         assert self.time is not None
         return durations.measure(self.delay or 0, "labelDelay", self.time, choose_clock(df, self.time) == "number")
 
-    def read_arrival(self, df: DataFrame) -> Column:
+    def read_arrival(self, df: DataFrame) -> Any:
         """When each row's label became known. Null where it has not."""
         assert self.time is not None
         if not self.label_time:
             return self.read_time(df) + self.measure_delay(df)
-        zone = read_session_zone(df.sparkSession)
-        return read_times(df, self.label_time, choose_clock(df, self.time), zone, "labelTimeCol")
+        return self._read_times(df, self.label_time, "labelTimeCol")
 
-    def is_known_by(self, df: DataFrame, time: float | Column) -> Column:
+    def is_known_by(self, df: DataFrame, time: float | Column) -> Any:
         """Whether a row's label can be used to score a row at ``time``, by the rule of ``History``. Never null."""
         own_time = self.read_time(df)
         if self.label_time:
             has_arrived = self.read_arrival(df) < time
         else:
             has_arrived = own_time <= time - self.measure_delay(df)
-        return F.coalesce((own_time < time) & has_arrived, F.lit(False))
+        is_known = (own_time < time) & has_arrived
+        if isinstance(df, Held):
+            return is_known
+        return F.coalesce(is_known, F.lit(False))
 
     def describe_delay(self) -> str:
         """When a label is known, as the end of a sentence that starts "A label is known"."""

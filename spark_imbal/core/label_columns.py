@@ -1,15 +1,26 @@
 """Classes as columns of a DataFrame: reading, counting, numbering and tagging them."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.collations import spell_alike
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.labels import Label, checked_counts, list_accent_spellings, require_distinct_doubles
+from spark_imbal.core.held import Held
+from spark_imbal.core.labels import (
+    Label,
+    checked_counts,
+    list_accent_spellings,
+    merge_accents,
+    require_distinct_doubles,
+)
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import TEXT, column, require_columns
 from spark_imbal.core.settings import UNLABELLED
@@ -24,18 +35,50 @@ _DIGITS_OF_A_DOUBLE = 15
 
 def label_value(df: DataFrame, name: str, role: str = "labelCol", known: Iterable[Label] = ()) -> Column:
     """The label in the form that Python sees: fractional types as doubles, NaN as null, and one spelling a class."""
+    if isinstance(df, Held):
+        return read_labels(df, name, role)
+    if isinstance(_check_label(df, name, role), T.FractionalType):
+        return F.nanvl(column(name).cast("double"), F.lit(None).cast("double"))
+    return spell_alike(df, [name], known).get(name, column(name))
+
+
+def read_labels(held: Held, name: str, role: str = "labelCol") -> pa.Array:
+    """``label_value`` of held rows. A class whose accents are stored in two ways gets the spelling of its count."""
+    if isinstance(_check_label(held, name, role), T.FractionalType):
+        return pa.array(held.read_numbers(name) + 0.0, from_pandas=True)  # Adding 0 turns -0.0 into 0.0.
+    labels = held.read(name)
+    if not isinstance(held.schema[name].dataType, TEXT):
+        return labels
+    encoded = labels.dictionary_encode()
+    stored = encoded.dictionary.to_pylist()
+    kept = merge_accents(dict.fromkeys(stored, 0))
+    spellings = [each if each in kept else unicodedata.normalize("NFC", each) for each in stored]
+    return pa.array(spellings, pa.string()).take(encoded.indices)
+
+
+def number_labels(held: Held, name: str, classes: Sequence[Label]) -> np.ndarray:
+    """``class_index`` of held rows, with -1 for null."""
+    places = {spelling: place for place, each in enumerate(classes) for spelling in list_accent_spellings(each)}
+    places |= {each: place for place, each in enumerate(classes)}
+    encoded = read_labels(held, name).dictionary_encode(null_encoding="encode")
+    numbers = np.array([places.get(each, -1) for each in encoded.dictionary.to_pylist()], dtype=np.int32)
+    return numbers[encoded.indices.to_numpy()]
+
+
+def _check_label(df: DataFrame, name: str, role: str) -> T.DataType:
     require_columns(df, [name], role)
     kind = df.schema[name].dataType
     if isinstance(kind, T.DecimalType) and kind.precision > _DIGITS_OF_A_DOUBLE:
         _require_distinct_doubles(df, name)
-    if isinstance(kind, T.FractionalType):
-        return F.nanvl(column(name).cast("double"), F.lit(None).cast("double"))
-    if not isinstance(kind, (T.IntegralType, T.BooleanType, *TEXT)):
+    if not isinstance(kind, (T.NumericType, T.BooleanType, *TEXT)):
         raise ImbalError(f"Column {name!r} for {role} must be string, boolean or numeric, not {kind.simpleString()}.")
-    return spell_alike(df, [name], known).get(name, column(name))
+    return kind
 
 
 def _require_distinct_doubles(df: DataFrame, name: str) -> None:
+    if isinstance(df, Held):
+        require_distinct_doubles(sorted(df.read(name).drop_null().unique().to_pylist()))
+        return
     labels = df.select(column(name)).dropna().distinct().limit(LIMITS.classes + 1).collect()
     require_distinct_doubles(sorted(row[0] for row in labels))
 
@@ -45,6 +88,9 @@ def class_counts(
 ) -> dict[Label, int]:
     """The rows of each class, in sorted order. Fewer than ``least`` classes are refused."""
     labels = label_value(df, labelCol, known=known)
+    if isinstance(df, Held):
+        tallies = pc.value_counts(labels).to_pylist()
+        return checked_counts({each["values"]: each["counts"] for each in tallies}, labelCol, skip_nulls, least)
     # One more for null, and one more to tell that there are too many.
     counted = df.groupBy(labels.alias("label")).count().limit(LIMITS.classes + 2).collect()
     return checked_counts({row[0]: row[1] for row in counted}, labelCol, skip_nulls, least)
@@ -55,6 +101,8 @@ def labelled_rows(df: DataFrame, labelCol: str, handleInvalid: str) -> DataFrame
     if UNLABELLED["handleInvalid"].check("handleInvalid", handleInvalid) == "error":
         return df
     require_columns(df, [labelCol], "labelCol")
+    if isinstance(df, Held):
+        return df.where(pc.invert(df.read(labelCol).is_null(nan_is_null=True)))
     label = column(labelCol)
     if isinstance(df.schema[labelCol].dataType, T.FractionalType):
         return df.where(label.isNotNull() & ~F.isnan(label))

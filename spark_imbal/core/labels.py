@@ -18,7 +18,7 @@ Label = Any
 
 def checked_counts(counts: Mapping[Label, int], name: str, skip_nulls: bool, least: int = 2) -> dict[Label, int]:
     """The counts of real classes in sorted order, or an error that says why they cannot be used."""
-    counts = _merge_accents(counts)
+    counts = merge_accents(counts)
     classes = {label: counts[label] for label in sorted(label for label in counts if label is not None)}
     is_all_distinct = len(classes) == sum(classes.values())
     # A caller that accepts one class also accepts a table so tiny that each of its rows has its own.
@@ -53,7 +53,7 @@ def list_accent_spellings(label: Label) -> list[Label]:
     return list(dict.fromkeys([label, unicodedata.normalize("NFC", label), unicodedata.normalize("NFD", label)]))
 
 
-def _merge_accents(counts: Mapping[Label, int]) -> dict[Label, int]:
+def merge_accents(counts: Mapping[Label, int]) -> dict[Label, int]:
     """A class that is stored in both ways is counted once, with its accents within their letters."""
     merged = dict(counts)
     for label in counts:

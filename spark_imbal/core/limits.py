@@ -45,6 +45,13 @@ class Limits:
     json_line_characters: int = 2**26
     """More than for CSV, because a whole table is often saved as one array on one line."""
 
+    # Work in one process. Past one of these, a table stays in Spark.
+    held_rows: int = 200_000
+    held_bytes: int = 48 * 2**20
+    """They pass through the driver's JVM, which has 1 GB by default. No row may take more than its equal share."""
+    held_work: int = 2**26
+    """Members times the rows and features of each. A fit of more is worth the cluster's cores."""
+
     # Moving data. Past one of these, the work takes a path that holds at any size.
     driver_rows: int = 1_000_000
     """Rows of a search's results, or of other lookups, that are brought to the driver."""

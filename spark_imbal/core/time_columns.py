@@ -1,10 +1,12 @@
 """Times as columns of a DataFrame: whatever their type, as numbers in the same order."""
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import TEXT, TIMES, column, require_columns, sql_for_column
 
 _DIGITS_IN_LONG = 18
@@ -28,6 +30,16 @@ def time_value(df: DataFrame, name: str) -> Column:
             f"Column {name!r} for timeCol must be a date, a time or a number, but is {kind.simpleString()}."
         )
     return F.expr(f"unix_micros(try_cast({value} as timestamp))")
+
+
+def read_time_values(held: Held, name: str) -> np.ndarray:
+    """``time_value`` of held rows. Rows that have none are refused."""
+    require_columns(held, [name], "timeCol")
+    times = held.read(name)
+    if not isinstance(held.schema[name].dataType, (T.IntegralType, T.DoubleType, T.TimestampType)):
+        times = held.compute(name, "time value", lambda rows: time_value(rows, name))
+    require_times(name, len(times), len(times) - times.is_null(nan_is_null=True).true_count)
+    return times.to_numpy()
 
 
 def require_times(name: str, rows: int, known: int) -> None:

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
-from spark_imbal.engine.exchange import exchange, gather_blobs, partitions_for
+from spark_imbal.engine.cores import map_on_cores
+from spark_imbal.engine.exchange import exchange, exchange_rows, gather_blobs, partitions_for
 from spark_imbal.engine.frames import (
     BLOB,
     Batches,
@@ -161,7 +163,26 @@ def solve(
     frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Blocks], Result], in_one_task: bool
 ) -> Result:
     """Run an algorithm on the blocks that ``prepare`` makes of the frame's rows."""
+    if isinstance(frame, Held):
+        return algorithm(LocalBlocks([prepare(frame.values)]))
     return solve_blocks(as_blocks(frame, prepare), algorithm, in_one_task)
+
+
+def solve_apart(
+    frame: DataFrame,
+    send: Callable[[pa.Table], Iterable[tuple[int, Any]]],
+    partitions: int,
+    work: Callable[[int, list[Any]], Result],
+) -> dict[int, Result]:
+    """Each task's ``work`` on the payloads that it is sent, which is at most one from each chunk of the rows.
+
+    Held rows are one chunk, so a task starts as soon as it has its payload, and few payloads exist at a time.
+    """
+    if isinstance(frame, Held):
+        tasks = ((task, [payload]) for task, payload in send(frame.values))
+        return dict(map_on_cores(frame.sparkSession, lambda each: (each[0], work(*each)), tasks))
+    results = exchange_rows(frame, send, partitions, lambda task, parts: [to_blob((task, work(task, parts)))])
+    return dict(collect_blobs(results))
 
 
 def as_blocks(frame: DataFrame, prepare: Callable[[pa.Table], Block]) -> DataFrame:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.held import Held
 from spark_imbal.core.inputs import Amount, Category, Input, Number, Prediction, Score, Time, Vector, select_score
 from spark_imbal.core.label_columns import class_index
 from spark_imbal.core.schema import TEXT, TIMES, column, is_plain_type, is_vector_type, require_columns, vector_parts
@@ -42,7 +44,8 @@ class Reader:
 class Delivery:
     """The columns to send to Python, and what reads them there. Only ``read`` can be pickled."""
 
-    columns: list[Column]
+    columns: list[Any]
+    """Columns of a DataFrame, or Arrow arrays of a held table."""
     read: Reader
 
 
@@ -50,48 +53,108 @@ def deliver(df: DataFrame, inputs: Sequence[Input], role: str = "the model's fea
     """Check the table's columns against a stage's inputs. ``role`` says what they are for, if one is absent."""
     require_columns(df, [each.column for each in inputs if not isinstance(each, Prediction)], role)
     fields = {field.name: field for field in df.schema}
-    columns: list[Column] = []
+    columns: list[Any] = []
     steps = []
     widths = []
     for wanted in inputs:
-        field = fields.get(wanted.column)
-        if field is None:
-            sent, step = [F.lit(None).cast("double")], arrays.numbers
-        else:
-            sent, step = _deliver_one(wanted, field)
+        # A prediction that is absent is read as one that is of no use.
+        field = fields.get(wanted.column, T.StructField(wanted.column, T.NullType()))
+        steps.append(_choose_step(wanted, field))
+        sent = _select_held(df, wanted, field) if isinstance(df, Held) else _select(wanted, field)
         columns += sent
-        steps.append(step)
         widths.append(len(sent))
     return Delivery(columns, Reader(steps, widths))
 
 
-def _deliver_one(wanted: Input, field: T.StructField) -> tuple[list[Column], Callable[..., Any]]:
+def read_inputs(held: Held, inputs: Sequence[Input], role: str = "the model's features") -> list[Any]:
+    """The values that ``apply`` takes, of held rows."""
+    delivery = deliver(held, inputs, role)
+    return delivery.read(delivery.columns)
+
+
+def _choose_step(wanted: Input, field: T.StructField) -> Callable[..., Any]:
+    """What reads an input's columns in Python. A column of another kind than in training is refused."""
+    kind = field.dataType
+    match wanted:
+        case Number() | Amount():
+            _require(field, isinstance(kind, T.NumericType), "a number")
+        case Category():
+            _require(field, is_plain_type(kind), "a category")
+            return partial(_read_words, wanted, name_type(kind))
+        case Time() if isinstance(kind, TEXT):
+            return partial(_read_iso_times, wanted)
+        case Time():
+            _require(field, isinstance(kind, TIMES), "a date or time")
+        case Vector():
+            _require(field, is_vector_type(kind), "a vector")
+            return _read_vectors
+    return arrays.numbers
+
+
+def _select(wanted: Input, field: T.StructField) -> list[Column]:
     kind = field.dataType
     match wanted:
         case Number(single=True):
-            _require(field, isinstance(kind, T.NumericType), "a number")
-            return [column(field.name).cast("float")], arrays.numbers
+            return [column(field.name).cast("float")]
         case Number() | Amount():
-            _require(field, isinstance(kind, T.NumericType), "a number")
-            return [column(field.name).cast("double")], arrays.numbers
+            return [column(field.name).cast("double")]
         case Category():
-            _require(field, is_plain_type(kind), "a category")
-            return [to_words(field, wanted.zone)], partial(_read_words, wanted, name_type(kind))
+            return [to_words(field, wanted.zone)]
         case Time() if isinstance(kind, TEXT):
-            return [column(field.name)], partial(_read_iso_times, wanted)
+            return [column(field.name)]
         case Time():
-            _require(field, isinstance(kind, TIMES), "a date or time")
-            return [to_seconds(field, wanted.zone)], arrays.numbers
+            return [to_seconds(field, wanted.zone)]
         case Vector():
-            _require(field, is_vector_type(kind), "a vector")
-            return list(vector_parts(column(field.name), kind)), _read_vectors
+            return list(vector_parts(column(field.name), kind))
         case Score():
-            return [_select_score(wanted, field)], arrays.numbers
+            return [_select_score(wanted, field)]
         case Prediction() if is_plain_type(kind):
-            return [class_index(to_words(field, None), wanted.words).cast("double")], arrays.numbers
+            return [class_index(to_words(field, None), wanted.words).cast("double")]
         case Prediction():
-            return [F.lit(None).cast("double")], arrays.numbers
+            return [F.lit(None).cast("double")]
     raise TypeError(f"{wanted!r} is no kind of input.")
+
+
+def _select_held(held: Held, wanted: Input, field: T.StructField) -> list[pa.Array]:
+    """The values of ``_select``. Arrow does only what it does just as Spark does, and the rest is left to Spark."""
+    name = field.name
+    kind = field.dataType
+    what: Any = wanted
+    match wanted:
+        case Number(single=True) if not isinstance(kind, T.DecimalType):
+            return [held.read(name).cast(pa.float32(), safe=False)]
+        case Number(single=False) | Amount():
+            return [pa.array(held.read_numbers(name))]
+        case Category() | Time() if isinstance(kind, (*TEXT, T.BooleanType, T.IntegralType)):
+            return [held.read(name).cast(pa.string())]
+        case Vector():
+            return split_vectors(held.read(name))
+        case Score(slot=None):
+            return [pa.array(np.zeros(held.count()))]
+        case Score(slot=int(slot)) if is_vector_type(kind):
+            return [pa.array(arrays.matrix(held.read(name), wanted.width, sparse=False)[:, slot])]
+        case Score(slot=int(slot)) if isinstance(kind, T.NumericType):
+            return [pa.array(select_score(held.read_numbers(name), False, slot))]
+        case Prediction() if not is_plain_type(kind):
+            return [pa.nulls(held.count(), pa.float64())]
+        case Prediction():
+            what = ("places", *wanted.words)
+        case Category():
+            what = ("words", wanted.zone)
+        case Time():
+            what = ("seconds", wanted.zone)
+    return [held.compute(name, what, lambda _: _select(wanted, field)[0])]
+
+
+def split_vectors(vectors: pa.Array) -> list[pa.Array]:
+    """``vector_parts`` of held vectors or arrays."""
+    if not pa.types.is_struct(vectors.type):
+        values = vectors.cast(pa.list_(pa.float64()), safe=False)
+        return [pc.list_value_length(values), pa.nulls(len(values), pa.list_(pa.int32())), values]
+    _, sizes, indices, values = vectors.flatten()
+    is_sparse = arrays.is_sparse(vectors)
+    only_sparse = pa.array(np.arange(len(vectors)), mask=~is_sparse)  # Taking a null place gives a null.
+    return [pc.if_else(is_sparse, sizes, pc.list_value_length(values)), indices.take(only_sparse), values]
 
 
 def _require(field: T.StructField, fits: bool, wanted: str) -> None:

@@ -5,22 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import replicate, sql_by_cohort
 from spark_imbal.engine.keys import POSITION, Keyed
+from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.random.draws import Allocation, allocate_draws, reach
-from spark_imbal.kernels.random.hashing import POSITIONS
+from spark_imbal.kernels.random.hashing import POSITIONS, position
+from spark_imbal.kernels.random.quotas import spread
 
 
-def sql_for_allocation(rows: Keyed, allocations: Sequence[Allocation]) -> str:
-    """SQL for the value that each row draws. ``allocations`` has an entry for every cohort."""
+def with_allocation(rows: Keyed, allocations: Sequence[Allocation], name: str) -> DataFrame:
+    """The keyed rows, with the value that each draws in this column. ``allocations`` has an entry for every cohort."""
     values = []
     ranks = {}
     for cohort, allocation in enumerate(allocations):
         drawn = [(value, count) for value, count in zip(*allocation) if count]
         values.append([value for value, _ in drawn])
         ranks[cohort] = np.cumsum([count for _, count in drawn])[:-1].tolist()
-    return f"{sql_by_cohort(values)}[{_sql_for_passed(list(rows.boundaries(ranks).values()))}]"
+    boundaries = list(rows.boundaries(ranks).values())
+    frame = rows.frame
+    if not isinstance(frame, Held):
+        return frame.selectExpr("*", f"{sql_by_cohort(values)}[{_sql_for_passed(boundaries)}] as {name}")
+    positions = position(frame.read("key").to_numpy())
+    allocated = np.empty(frame.count(), dtype=np.int64)
+    for cohort, members in by_value(frame.read("cohort").to_numpy()):
+        passed = np.searchsorted(boundaries[cohort], positions[members], side="right")
+        allocated[members] = np.take(values[cohort], passed)
+    return frame.with_column(name, allocated)
 
 
 def _sql_for_passed(boundaries: list[list[int]]) -> str:
@@ -47,8 +59,13 @@ def sql_for_shortlist(draws: Sequence[list[Allocation]], salts: Sequence[int]) -
 def draw_rows(rows: Keyed, draws: Sequence[int], replacement: Sequence[bool]) -> DataFrame:
     """``draws[c]`` rows of each cohort c, drawn uniformly."""
     allocations = allocate_draws(rows.table.sizes.tolist(), draws, replacement, rows.salt)
-    taken = rows.frame.selectExpr("*", f"{sql_for_allocation(rows, allocations)} as times").where("times > 0")
+    allocated = with_allocation(rows, allocations, "times")
     most = max(max(values) for values, _ in allocations)
+    if isinstance(allocated, Held):
+        drawn, copies = spread(allocated.read("times").to_numpy())
+        held = allocated.take(drawn)
+        return held if most <= 1 else held.with_column("copy", copies)
+    taken = allocated.where("times > 0")
     if most <= 1:
         return taken
     return replicate(taken, "times", most)

@@ -15,6 +15,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import is_connect, is_spark_3, read_setting, warn_if_unsupported
 from spark_imbal.engine.workers import lighten_worker
@@ -117,22 +118,26 @@ def as_block(table: pa.Table) -> Block:
 def collect(frame: DataFrame) -> pa.Table:
     """Bring rows to the driver. Every caller has bounded their number."""
     if not is_spark_3():
-        return frame.toArrow()
+        with suppress(pa.ArrowInvalid):  # PySpark's own conversion fails on a null Vector.
+            return frame.toArrow()
     parts = collect_blobs(map_batches(frame, lambda batches: map(to_blob, join_batches(batches)), BLOB))
     if not parts:
         return to_arrow_schema(frame.schema).empty_table()
     return pa.concat_tables(parts)
 
 
-def local_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
+def local_frame(spark: SparkSession, table: pa.Table, schema: T.StructType | str) -> DataFrame:
     """A small table of the driver's as a DataFrame: in the plan, or else inside the function of one task."""
     if not is_spark_3() and 0 < len(table) <= LIMITS.rows_in_plan:
-        return spark.createDataFrame(table, schema)
+        with suppress(pa.ArrowInvalid):  # As in collect.
+            return spark.createDataFrame(table, schema)
     one_row = spark.range(0, 1, numPartitions=1)
     return map_batches(one_row, lambda batches: (part for _ in batches for part in table.to_batches(10_000)), schema)
 
 
 def is_cached(frame: DataFrame) -> bool:
+    if isinstance(frame, Held):
+        return True
     with _unless_refused(frame):
         level = frame.storageLevel
         return level.useMemory or level.useDisk

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import log
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import require_columns, sql_for_column
+from spark_imbal.core.schema import is_vector_type, require_columns, sql_for_column
 from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.frames import collect, local_frame, replicate, sql_by_cohort
 from spark_imbal.engine.key_counts import KeyCensus, count_keys
@@ -24,10 +26,12 @@ from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.packing import pack
 from spark_imbal.engine.steady import Guard, changed_error, explain_changes, find_changing_columns, sql_for_mark
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.blocks import Blocks
+from spark_imbal.kernels.blocks import Blocks, LocalBlocks
 from spark_imbal.kernels.random.boundaries import key_boundaries
-from spark_imbal.kernels.random.hashing import POSITIONS, salt_of
+from spark_imbal.kernels.random.copies import number_in_order
+from spark_imbal.kernels.random.hashing import POSITIONS, mix, position, salt_of
 from spark_imbal.kernels.random.quotas import level_off
+from spark_imbal.kernels.random.row_hashes import hash_rows
 
 POSITION = "shiftrightunsigned(key, 11)"
 """SQL for the top 53 bits of a row's key, by which keys are ordered."""
@@ -64,11 +68,11 @@ class Keyed:
         rates = np.minimum(np.maximum(wanted, _FEWEST_SAMPLED) / counts, 1)
         return rates[self.table.class_of]
 
-    def sample(self, columns: Sequence[str], *expressions: str) -> tuple[pa.Table, np.ndarray]:
+    def sample(self, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
         """Some rows of every class, in a fixed order, and how many rows each stands for."""
         rates = self.sample_rates
-        drawn = self.frame.where(sql_for_sample(rates))
-        sample = collect_rows(pick_columns(drawn, [*columns, "cohort", "key"], *expressions))
+        drawn = take_share(self.frame, rates)
+        sample = collect_rows(pick_columns(drawn, [*columns, "cohort", "key"]))
         return sample, 1 / rates[sample["cohort"].to_numpy()]
 
 
@@ -78,8 +82,18 @@ def sql_for_sample(rates: np.ndarray, salt: int = SAMPLE_SALT) -> str:
     return f"shiftrightunsigned(xxhash64(key, {salt}L), 11) < {sql_by_cohort(ends.tolist())}"
 
 
+def take_share(frame: DataFrame, rates: np.ndarray, salt: int = SAMPLE_SALT) -> DataFrame:
+    """A share of each cohort of some keyed rows."""
+    if not isinstance(frame, Held):
+        return frame.where(sql_for_sample(rates, salt))
+    ends = np.floor(np.minimum(rates, 1) * POSITIONS)
+    return frame.where(position(mix(frame.read("key").to_numpy(), salt)) < ends[frame.read("cohort").to_numpy()])
+
+
 def collect_rows(frame: DataFrame) -> pa.Table:
     """Keyed rows, in the order of their keys. Every caller has bounded their number."""
+    if isinstance(frame, Held):
+        return frame.values.sort_by("key")
     sent, unpack = pack(frame)
     return unpack(collect(sent).sort_by("key"))
 
@@ -92,6 +106,9 @@ def assign_keys(table: Table, seed: int, purpose: str, id_name: str | None = Non
     ids = table.inner([id_name]) if id_name else []
     # With the row count in the salt, a draw from the result of a draw is independent of it.
     salt = salt_of(seed, purpose, table.rows)
+    if isinstance(table.labelled, Held):
+        yield _key_held_rows(table, table.labelled, salt, ids)
+        return
     with explain_changes(), ExitStack() as caches:
         changing: list[str] = []
         counted = _count_hashes(table, salt, ids, changing, caches)
@@ -108,6 +125,25 @@ def assign_keys(table: Table, seed: int, purpose: str, id_name: str | None = Non
         yield Keyed(table, frame, counted.keys, salt)
 
 
+def _key_held_rows(table: Table, held: Held, salt: int, ids: list[str]) -> Keyed:
+    """The keys that Spark would give these rows, which stay in their order."""
+    cohorts = held.read("cohort").to_numpy()
+    for names in _list_identities(table, ids, []):
+        digests = hash_rows([np.full(table.rows, salt), cohorts, *map(held.read, names)], table.rows)
+        keys = digests & ~_make_cohort_mask(table) | cohorts
+        if len(pc.unique(keys)) == table.rows:
+            break
+    else:
+        copies = number_in_order(keys, [_hash_held_content(table, held), *map(held.read_numbers, table.weights)])
+        keys = np.where(copies == 0, keys, mix(keys, copies))
+    return Keyed(table, held.with_column("key", keys), LocalBlocks([{"cohort": cohorts, "key": keys}]), salt)
+
+
+def _make_cohort_mask(table: Table) -> int:
+    """A hash's lowest bits are its cohort, so that counting them sends no column for it."""
+    return 2 ** (len(table.sizes) - 1).bit_length() - 1
+
+
 @dataclass(frozen=True)
 class _CountedHashes:
     frame: DataFrame
@@ -118,8 +154,7 @@ class _CountedHashes:
 
 def _count_hashes(table: Table, salt: int, ids: list[str], changing: list[str], caches: ExitStack) -> _CountedHashes:
     """Hash the first set of columns that tells the rows apart, or else the last. ``caches`` holds the counts."""
-    # A hash's lowest bits are its cohort, so that counting them sends no column for it.
-    mask = 2 ** (len(table.sizes) - 1).bit_length() - 1
+    mask = _make_cohort_mask(table)
     mark = sql_for_mark(table.sql_for_identity(name) for name in table.watched if name not in changing)
     for names in _list_identities(table, ids, changing):
         caches.close()
@@ -205,13 +240,29 @@ def _sql_for_content(table: Table) -> str:
             continue
         name = table.sql_for_identity(field.name)
         is_hashable = _is_hashable(field.dataType)
-        if is_hashable and isinstance(field.dataType, T.AtomicType):
+        if is_hashable and isinstance(field.dataType, (T.AtomicType, T.NullType)):
             parts.append(f"isnull({name})")
+        elif is_vector_type(field.dataType):
+            parts.append(f"isnull({name})")
+            if isinstance(field.dataType, T.ArrayType):
+                parts.append(f"transform({name}, slot -> isnull(slot))")
         else:
             parts.append(f"to_json(named_struct('value', {name}))")
         if is_hashable:
             parts.append(name)
     return _sql_for_hash(parts)
+
+
+def _hash_held_content(table: Table, held: Held) -> np.ndarray:
+    """``_sql_for_content``, for the types that can be held."""
+    parts = []
+    for field in _list_hashable(table):
+        values = held.read(field.name)
+        parts.append(values.is_null())
+        if isinstance(field.dataType, T.ArrayType):
+            parts.append(type(values).from_arrays(values.offsets, values.values.is_null()))
+        parts.append(values)
+    return hash_rows(parts, table.rows)
 
 
 def _number_rows(table: Table, hashed: DataFrame, content: str, most_rows: int, most_copies: int) -> DataFrame:

@@ -6,19 +6,25 @@ has exactly the columns of its input, so the facts travel beside the columns, in
 - The table has an alias, which its columns keep through filters, projections and caches.
 - Beneath the alias lies a flag for each row. It is dropped, but a filter can still name a dropped column. It cannot
   reach through a join, a union or a checkpoint, after which the made rows are known to be there but cannot be found.
+
+A held table has a field for each.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from weakref import WeakSet
 
+import numpy as np
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import require_columns
 from spark_imbal.engine.frames import is_cached, keep_cached
+from spark_imbal.kernels.arrays import flags
 
 MADE = "spark_imbal_made"
 """The flag: a boolean column that is true on made rows."""
@@ -36,15 +42,23 @@ _training_tables: "WeakSet[DataFrame]" = WeakSet()
 def unite_with_made(rows: DataFrame, made: DataFrame) -> DataFrame:
     """Both tables' rows, which have the same columns, with the flag. ``rows`` keep the flag that they may have."""
     if MADE not in rows.columns:
-        rows = rows.withColumn(MADE, F.lit(False))
-    return rows.union(made.withColumn(MADE, F.lit(True)))
+        rows = _flag_all(rows, False)
+    return rows.union(_flag_all(made, True))
+
+
+def _flag_all(rows: DataFrame, is_made: bool) -> DataFrame:
+    if isinstance(rows, Held):
+        return rows.with_column(MADE, np.full(rows.count(), is_made))
+    return rows.withColumn(MADE, F.lit(is_made))
 
 
 def mark_as_sampled(sample: DataFrame) -> DataFrame:
     """A sampler's result as users see it: under its alias, and with any flag dropped."""
-    if MADE in sample.columns:
-        return sample.alias(_GROWN).drop(MADE)
-    return sample.alias(_THINNED)
+    if MADE not in sample.columns:
+        return sample.alias(_THINNED)
+    if isinstance(sample, Held):
+        sample = replace(sample, made=flags(sample.read(MADE)))
+    return sample.alias(_GROWN).drop(MADE)
 
 
 def sample_and_mark(sample: Callable[[DataFrame], DataFrame], df: DataFrame) -> DataFrame:
@@ -99,6 +113,8 @@ def holds_made_rows(df: DataFrame) -> bool:
     if not _has_alias(df, _GROWN):
         return False
     flagged = _try_to_flag(df)
+    if isinstance(flagged, Held):
+        return bool(flags(flagged.read(MADE)).any())
     return flagged is None or not flagged.where(F.col(MADE)).isEmpty()
 
 
@@ -145,6 +161,8 @@ def require_unsampled(df: DataFrame, who: str) -> None:
 
 def _try_to_flag(df: DataFrame) -> DataFrame | None:
     """A grown table with the flag as its last column, or None if the flag is out of reach."""
+    if isinstance(df, Held):
+        return None if df.made is None else df.with_column(MADE, df.made)
     try:
         real = df.where(~F.col(MADE)).withColumn(MADE, F.lit(False))
         return unite_with_made(real, df.where(F.col(MADE)))
@@ -155,4 +173,6 @@ def _try_to_flag(df: DataFrame) -> DataFrame | None:
 def _has_alias(df: DataFrame, *aliases: str) -> bool:
     """Whether any column has one of these aliases. A pattern, unlike a name, may match nothing without an error."""
     require_columns(df, [], "a table")
+    if isinstance(df, Held):
+        return df.origin in aliases
     return bool(df.select(*[df.colRegex(f"{alias}.`.*`") for alias in aliases]).columns)

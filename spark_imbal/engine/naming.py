@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, sql_for_column
 
 PREFIX = "imbal_"
@@ -36,7 +37,8 @@ def rename_columns(df: DataFrame, names: Sequence[str]) -> DataFrame:
     old = df.columns
     if old == list(names):
         return df
-    if len({name.lower() for name in old}) < len(old):  # Columns that share a name cannot be selected by it.
+    # Columns that share a name cannot be selected by it.
+    if isinstance(df, Held) or len({name.lower() for name in old}) < len(old):
         return df.toDF(*names)
     return df.select(*[column(was) if was == now else column(was).alias(now) for was, now in zip(old, names)])
 
@@ -44,6 +46,8 @@ def rename_columns(df: DataFrame, names: Sequence[str]) -> DataFrame:
 def pick_columns(df: DataFrame, names: Iterable[str], *expressions: str) -> DataFrame:
     """Columns by their inner names, and then SQL expressions."""
     names = list(names)
+    if isinstance(df, Held) and not expressions:
+        return df.keep(names)
     if len(names) > _MANY:
         # Each name is a call to the JVM and a run of its parser, so it is quicker to name the few that are left out.
         own = df.columns

@@ -1,52 +1,32 @@
-"""A user's DataFrame, counted once and put in the form that the engine works on."""
+"""A user's DataFrame or held rows, counted once and put in the form that the engine works on."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_imbal.core.collations import hashable
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import respell_accents
+from spark_imbal.core.held import Held
+from spark_imbal.core.label_columns import labelled_rows, respell_accents
 from spark_imbal.core.labels import checked_counts
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.schema import column, sql_for_column, vector_parts
+from spark_imbal.core.schema import sql_for_column
 from spark_imbal.core.table_schema import TableSchema
+from spark_imbal.engine.cohorts import CohortCount, count_cohorts, number_cohorts
 from spark_imbal.engine.exchange import partitions_for
-from spark_imbal.engine.frames import local_frame, sql_for_longs
-from spark_imbal.engine.naming import PREFIX, inner_names, pick_columns, rename_columns
-from spark_imbal.engine.steady import Clock, choose_watched, explain_changes, list_clocks, sql_for_mark
+from spark_imbal.engine.naming import inner_names, pick_columns, rename_columns
+from spark_imbal.engine.steady import Clock, choose_watched, list_clocks
 from spark_imbal.kernels.neighbours.space import SearchFeatures
 from spark_imbal.kernels.random.quotas import shares
 
 LEAST_ROW_VALUES = 8
 """However few its features, a row costs about as much to move as this many."""
-
-
-@dataclass(frozen=True)
-class _CohortCount:
-    """What the counting pass finds about one label within one stratum. The label is None for rows without one."""
-
-    label: Any
-    stratum_hash: int
-    cohort_hash: int
-    stratum: dict[str, Any]
-    rows: int
-    last_partition: int
-    marks: int
-    clocks: list[int | None]
-    """For each ``Clock``, the number that all these rows have in it, if they have the same."""
-    narrowest_vector: int | None = None
-    widest_vector: int | None = None
-    stored_values: int | None = None
 
 
 class Table:
@@ -78,20 +58,15 @@ class Table:
         self.weights = self.inner(weights)
 
         watched = choose_watched(df, [schema.label], weights)
-        stratum_hash = _hash_strata(df, schema.strata)
-        cohort_hash = F.xxhash64(stratum_hash, schema.labels)
-        clocks = list_clocks(df, watched)
-        with explain_changes():
-            counted = _count_cohorts(df, schema, [stratum_hash, cohort_hash], watched, clocks)
+        clocks = [] if isinstance(df, Held) else list_clocks(df, watched)
+        counted = count_cohorts(df, schema, watched, clocks)
         by_label = _add_up_labels(counted)
         self.counts = checked_counts(by_label, schema.label, invalid != "error", least_classes)
         if len(self.counts) < len(by_label.keys() - {None}):
             # A class is stored in two ways, which must hash alike before its cohorts are counted.
             self.labels = respell_accents(schema.labels, list(self.counts))
             self.schema = replace(schema, labels=self.labels)
-            cohort_hash = F.xxhash64(stratum_hash, self.labels)
-            with explain_changes():
-                counted = _count_cohorts(df, self.schema, [stratum_hash, cohort_hash], watched, clocks)
+            counted = count_cohorts(df, self.schema, watched, clocks)
         self.classes = list(self.counts)
         self.rows = sum(self.counts.values())
         self.invalid_rows = by_label[None]
@@ -106,21 +81,10 @@ class Table:
         self.watched = self.inner(watched)
         self.marks = sum(cohort.marks for cohort in cohorts)
         self._constants = {self.names[name]: value for name, value in _find_constants(clocks, cohorts).items()}
-        self.frame = self._number_cohorts(cohort_hash, [cohort.cohort_hash for cohort in cohorts])
+        self.frame = number_cohorts(df, self.schema, self.columns, [cohort.cohort_hash for cohort in cohorts])
         self.features = self._describe_features(cohorts)
 
-    def _number_cohorts(self, cohort_hash: Column, hashes: list[int]) -> DataFrame:
-        """The table under its inner names, with each row's place in ``hashes`` as its cohort."""
-        name = f"{PREFIX}hash"
-        frame = rename_columns(self.source.select("*", cohort_hash.alias(name)), [*self.columns, name])
-        if len(hashes) <= LIMITS.cohorts_in_lookup:
-            numbers = f"map_from_arrays({sql_for_longs(hashes)}, {sql_for_longs(list(range(len(hashes))))})"
-            return pick_columns(frame, self.columns, f"int(try_element_at({numbers}, {name})) as cohort")
-        lookup = pa.table({name: hashes, "cohort": np.arange(len(hashes), dtype=np.int32)})
-        numbered = F.broadcast(local_frame(frame.sparkSession, lookup, f"{name} long, cohort int"))
-        return frame.join(numbered, name, "left").drop(name)
-
-    def _describe_features(self, cohorts: list[_CohortCount]) -> SearchFeatures:
+    def _describe_features(self, cohorts: list[CohortCount]) -> SearchFeatures:
         columns = self.schema.features
         if columns is None:
             return SearchFeatures()
@@ -153,9 +117,11 @@ class Table:
     @cached_property
     def labelled(self) -> DataFrame:
         """The rows of ``frame`` that have a cohort."""
-        if self.invalid_rows:
-            return self.frame.where("cohort is not null")
-        return self.frame
+        if not self.invalid_rows:
+            return self.frame
+        if isinstance(self.frame, Held):
+            return self.frame.where(self.frame.read("cohort").is_valid())
+        return self.frame.where("cohort is not null")
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -203,52 +169,20 @@ class Table:
     def originals(self) -> DataFrame:
         """The user's rows, less those that handleInvalid skips."""
         if self.invalid_rows and not self.keeps_invalid:
-            return self.source.where(self.labels.isNotNull())
+            return labelled_rows(self.source, self.label, "skip")
         return self.source
 
     def restore(self, frame: DataFrame) -> DataFrame:
         """Labelled rows under the user's names again, with the unlabelled ones if they are kept."""
         rows = rename_columns(pick_columns(frame, self.columns), self.source.columns)
-        if self.invalid_rows and self.keeps_invalid:
-            return rows.union(self.source.where(self.labels.isNull()))
-        return rows
+        if not self.invalid_rows or not self.keeps_invalid:
+            return rows
+        if isinstance(self.frame, Held):
+            return rows.union(self.frame.where(self.frame.read("cohort").is_null()).keep(self.columns))
+        return rows.union(self.source.where(self.labels.isNull()))
 
 
-def _hash_strata(df: DataFrame, strata: Sequence[str]) -> Column:
-    """``xxhash64`` skips nulls, so whether each value is null is hashed too."""
-    parts = [F.lit(0)]
-    for name in strata:
-        parts += [column(name).isNull(), hashable(df, name)]
-    return F.xxhash64(*parts)
-
-
-def _count_cohorts(
-    df: DataFrame, schema: TableSchema, hashes: list[Column], watched: list[str], clocks: list[Clock]
-) -> list[_CohortCount]:
-    """The counting pass. ``hashes`` are those of the stratum and the cohort. It stops one past the limit of cohorts."""
-    keys = [schema.labels, *hashes, *map(column, schema.strata)]
-    key_names = [f"{PREFIX}{place}" for place in range(len(keys))]
-    values = {"partition": F.spark_partition_id(), "mark": F.expr(sql_for_mark(map(sql_for_column, watched)))}
-    times = {f"clock{place}": F.expr(clock.sql_for_number()) for place, clock in enumerate(clocks)}
-    shared_times = [f"if(min({name}) = max({name}) and count({name}) = count(1), min({name}), null)" for name in times]
-    sums = ["count(1)", "max(partition)", "sum(mark)", f"array({', '.join(shared_times)})"]
-    if schema.features and schema.features.vector:
-        vector = schema.features.vector
-        width, _, stored = vector_parts(column(vector), df.schema[vector].dataType)
-        values |= {"width": width, "stored": F.array_size(stored)}
-        sums += ["min(width)", "max(width)", "sum(stored)"]
-    named = dict(zip(key_names, keys)) | values | times
-    narrow = df.select(*(value.alias(name) for name, value in named.items()))
-    counted = []
-    for row in narrow.groupBy(key_names).agg(*map(F.expr, sums)).limit(LIMITS.cohorts + 1).collect():
-        label, stratum, cohort, *stratum_values = row[: len(keys)]
-        counted.append(
-            _CohortCount(label, stratum, cohort, dict(zip(schema.strata, stratum_values)), *row[len(keys) :])
-        )
-    return counted
-
-
-def _find_constants(clocks: list[Clock], cohorts: list[_CohortCount]) -> dict[str, str]:
+def _find_constants(clocks: list[Clock], cohorts: list[CohortCount]) -> dict[str, str]:
     """SQL for the value of each clock that has only one."""
     constants = {}
     for place, clock in enumerate(clocks):
@@ -258,7 +192,7 @@ def _find_constants(clocks: list[Clock], cohorts: list[_CohortCount]) -> dict[st
     return constants
 
 
-def _add_up_labels(counted: list[_CohortCount]) -> Counter[Any]:
+def _add_up_labels(counted: list[CohortCount]) -> Counter[Any]:
     """The rows of each label. Too many cohorts are refused, unless it is the labels that are too many."""
     by_label: Counter[Any] = Counter()
     for cohort in counted:
@@ -270,7 +204,7 @@ def _add_up_labels(counted: list[_CohortCount]) -> Counter[Any]:
     return by_label
 
 
-def _require_one_width(name: str, cohorts: list[_CohortCount]) -> int:
+def _require_one_width(name: str, cohorts: list[CohortCount]) -> int:
     """The length that every vector of the column has."""
     extremes = [width for cohort in cohorts for width in (cohort.narrowest_vector, cohort.widest_vector)]
     widths = sorted({width for width in extremes if width is not None})

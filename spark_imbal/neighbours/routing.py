@@ -10,8 +10,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.core.held import Held
 from spark_imbal.engine.exchange import partitions_for, scatter
 from spark_imbal.engine.frames import BLOB, Batches, is_among
+from spark_imbal.engine.holding import scatter_held
 from spark_imbal.kernels.blocks import Block, by_value, join
 from spark_imbal.kernels.neighbours.cells import Effort, inner_cells, sketch
 from spark_imbal.kernels.neighbours.editing import Cell
@@ -158,6 +160,8 @@ def route_rows(
     cargo: Sequence[str] = (),
 ) -> DataFrame:
     """Shuffle the rows to their tasks, each of which ``receive`` gets with its rows and their roles."""
+    if isinstance(frame, Held):
+        return scatter_held(frame, router.send, receive, schema)
     return scatter(router.select_involved(frame), router.send, router.partitions, receive, schema, cargo)
 
 

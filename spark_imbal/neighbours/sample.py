@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import TEXT, is_plain_type, sql_for_column
 from spark_imbal.engine.blocks import RowStats, as_blocks, hold_stats
 from spark_imbal.engine.frames import is_among
@@ -31,7 +34,8 @@ class DriverSample:
         self._rows = rows
         features = rows.table.features
         self.rates = rows.sample_rates
-        sampled, self.weights = rows.sample(features.columns, f"{_sql_for_bytes(rows.frame, cargo)} as {_BYTES}")
+        measured = replace(rows, frame=_with_bytes(rows.frame, cargo))
+        sampled, self.weights = measured.sample([*features.columns, _BYTES])
         self.table = sampled.drop_columns(_BYTES)
         self.cohorts = self.table["cohort"].to_numpy()
         self.keys = self.table["key"].to_numpy()
@@ -68,6 +72,14 @@ class DriverSample:
             self._rows.frame.where(is_among("cohort", cohorts)), table.features.columns, "cohort", "key"
         )
         return hold_stats(as_blocks(narrow, note), int(table.sizes[cohorts].sum()), 0)
+
+
+def _with_bytes(frame: DataFrame, names: Sequence[str]) -> DataFrame:
+    if not isinstance(frame, Held):
+        return frame.selectExpr("*", f"{_sql_for_bytes(frame, names)} as {_BYTES}")
+    texts = [name for name in names if isinstance(frame.schema[name].dataType, (*TEXT, T.BinaryType))]
+    lengths = [pc.binary_length(frame.read(name)).fill_null(0).to_numpy() for name in texts]
+    return frame.with_column(_BYTES, sum(lengths, np.full(frame.count(), 8 * len(names))))
 
 
 def _sql_for_bytes(frame: DataFrame, names: Sequence[str]) -> str:

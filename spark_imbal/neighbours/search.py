@@ -10,10 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import log
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import RowStats, hold_stats
 from spark_imbal.engine.exchange import exchange, partitions_for
 from spark_imbal.engine.frames import Batches, read_blobs, to_blob
+from spark_imbal.engine.holding import to_frame
 from spark_imbal.engine.keys import Keyed, sql_for_sample
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value, take
@@ -160,10 +162,13 @@ class Search:
         by_cell: bool = False,
     ) -> RegionRouter:
         self._log(joins, k)
-        router = RegionRouter(self._planner.plans(self.rows.frame, joins, k, crossing, farthest, by_cell), k, farthest)
+        frame = self.rows.frame
+        if isinstance(frame, Held) and any(self._planner.effort_for(join, k) for join in joins):
+            frame = to_frame(frame)  # Regions are placed, and recall is checked, by passes in Spark.
+        router = RegionRouter(self._planner.plans(frame, joins, k, crossing, farthest, by_cell), k, farthest)
         recall = get_asked_recall()
         if recall and not farthest and any(plan.effort for plan in router.plans):
-            check_routed(recall, self.rows.frame, self.sample, router)
+            check_routed(recall, frame, self.sample, router)
         return router
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.schema import sql_for_column
-from spark_imbal.engine.draws import sql_for_allocation
+from spark_imbal.engine.draws import with_allocation
 from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.engine.new_rows import RowMaker
@@ -45,7 +45,7 @@ def choose_even_parents(search: Search, added: np.ndarray) -> Parents:
     """Every row of a cohort is a parent equally often, give or take one."""
     sizes = search.table.sizes
     allocations = [([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)]
-    return Parents(search.rows.frame.selectExpr("*", f"{sql_for_allocation(search.rows, allocations)} as times"), added)
+    return Parents(with_allocation(search.rows, allocations, "times"), added)
 
 
 def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:

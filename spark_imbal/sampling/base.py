@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, log
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, require_free
 from spark_imbal.core.settings import COUNTS, NAME, NAMES, ROWS, Setting, number
 from spark_imbal.core.streams import require_batch
@@ -15,6 +16,7 @@ from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.blocks import RowStats
 from spark_imbal.engine.frames import is_among
+from spark_imbal.engine.holding import to_frame
 from spark_imbal.engine.keys import Keyed, assign_keys
 from spark_imbal.engine.made_rows import sample_and_mark, unite_with_made
 from spark_imbal.engine.naming import pick_columns
@@ -45,6 +47,15 @@ class Sampler(TrainOnly):
 
     _grows: ClassVar[bool] = False
 
+    @property
+    def _takes_held(self) -> bool:
+        """Whether it gives held rows for held rows. Any other sampler gives a DataFrame for them."""
+        return self._samples_held() and not self._given(ADDS_ROWS)
+
+    def _samples_held(self) -> bool:
+        """Whether ``_resample`` works on held rows."""
+        return False
+
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         """The new table. ``final`` is each cohort's target, for a sampler that has targets."""
         raise NotImplementedError
@@ -53,6 +64,8 @@ class Sampler(TrainOnly):
         """Refuse, before any sampling, what the counts show cannot work."""
 
     def _apply(self, dataset: DataFrame) -> DataFrame:
+        if isinstance(dataset, Held) and not self._takes_held:
+            dataset = to_frame(dataset)
         return sample_and_mark(self._transform, dataset)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
@@ -81,11 +94,11 @@ class Sampler(TrainOnly):
     def _unchanged(self, table: Table) -> DataFrame:
         """The real rows, with the optional outputs."""
         key = self.getIdCol()
-        return table.originals().select("*", *self._outputs(key, key, added=False))
+        return _append(table.originals(), self._outputs(key, key, added=False))
 
     def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
         """``added`` has the table's columns and, with an id, the ids of each row's ``parent`` and ``neighbor``."""
-        flagged = added.select("*", *self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
+        flagged = _append(added, self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
         return unite_with_made(self._unchanged(table), flagged)
 
     def _outputs(self, parent: str, neighbor: str, added: bool) -> list[Column]:
@@ -100,6 +113,12 @@ class Sampler(TrainOnly):
         if added:
             return list(outputs.values())
         return [value.alias(name) for name, value in outputs.items()]
+
+
+def _append(rows: DataFrame, outputs: list[Column]) -> DataFrame:
+    if not outputs:
+        return rows
+    return rows.select("*", *outputs)
 
 
 def with_lowest(rows: Keyed, stats: RowStats, final: np.ndarray) -> tuple[DataFrame, int]:

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, one_of
-from spark_imbal.engine.draws import sql_for_allocation
+from spark_imbal.engine.draws import with_allocation
 from spark_imbal.engine.frames import is_among
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import PREFIX, pick_columns
@@ -83,8 +83,8 @@ class ClusterCentroids(NeighbourSampler):
             yield from centres.select(maker.names).to_batches()
 
         # An exact draw says how many centres each cell gets, so that their total is exact too.
-        drawn = sql_for_allocation(rows, [([1, 0], [kept, size - kept]) for kept, size in zip(final, table.sizes)])
-        frame = maker.portable(rows.frame.selectExpr("*", f"{drawn} as {_DRAWN}"))
+        allocations = [([1, 0], [kept, size - kept]) for kept, size in zip(final, table.sizes)]
+        frame = maker.portable(with_allocation(rows, allocations, _DRAWN))
         is_cut = final < table.sizes
         clustered_rows = np.maximum(LIMITS.rows_for_centre * final, LIMITS.sample_rows)
         shares = np.where(is_cut, np.minimum(clustered_rows / table.sizes, 1), 0.0)

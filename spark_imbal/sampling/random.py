@@ -33,6 +33,9 @@ class RandomUnderSampler(Sampler):
 
     settings = {**SAMPLER, **TARGETS, "replacement": Setting(False, "Whether a row can be drawn twice.", FLAG)}
 
+    def _samples_held(self) -> bool:
+        return not self.getReplacement()
+
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table = rows.table
         with_replacement = np.zeros(len(final), dtype=bool)
@@ -84,6 +87,9 @@ class RandomOverSampler(Sampler):
     def _reads_features(self) -> bool:
         return self.getShrinkage() > 0
 
+    def _samples_held(self) -> bool:
+        return not self._reads_features()
+
     def _check(self, table: Table, final: np.ndarray) -> None:
         features = table.features
         if not self._reads_features():
@@ -100,7 +106,7 @@ class RandomOverSampler(Sampler):
         if self._reads_features():
             return self._with_added(table, smooth_copies(rows, copies, self.getShrinkage()))
         ends = []
-        if key := self.getIdCol():
+        if self.getOriginCol():
             # A copy's parent and its neighbour are both the row that it copies.
-            ends = [f"{sql_for_column(table.names[key])} as {end}" for end in ("parent", "neighbor")]
+            ends = [f"{sql_for_column(table.names[self.getIdCol()])} as {end}" for end in ("parent", "neighbor")]
         return self._with_added(table, pick_columns(copies, table.columns, *ends))

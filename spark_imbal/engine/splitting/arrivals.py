@@ -10,12 +10,15 @@ import json
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_imbal.core.clocks import choose_clock, write_time
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.facts import Facts
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, require_columns
 from spark_imbal.core.time_columns import require_times
 
@@ -46,10 +49,7 @@ def take_known(df: DataFrame, facts: Facts) -> KnownRows:
     if not facts.has_delay:
         return KnownRows(df)
     assert facts.time is not None
-    time = facts.read_time(df)
-    rows, timed, last = df.agg(F.count("*"), F.count(time), F.max(time)).collect()[0]
-    require_times(facts.time, rows, timed)
-
+    rows, last = survey_times(df, facts)
     present = find_present(df, facts.time, last)
     if not facts.label_time and last <= present - facts.measure_delay(df):
         return KnownRows(df, 0, present, facts)
@@ -66,6 +66,19 @@ def take_known(df: DataFrame, facts: Facts) -> KnownRows:
     if known < rows:
         log.info("%s of %s rows are left out, because their labels may still come", f"{rows - known:,}", f"{rows:,}")
     return KnownRows(known_rows, rows - known, present, facts)
+
+
+def survey_times(df: DataFrame, facts: Facts, name: str | None = None) -> tuple[int, float]:
+    """The rows and their last time, in one pass. Rows without one are refused, under the column's outer ``name``."""
+    assert facts.time is not None
+    time = facts.read_time(df)
+    if isinstance(df, Held):
+        known = time[~np.isnan(time)]
+        rows, timed, last = len(time), len(known), known.max(initial=-math.inf)
+    else:
+        rows, timed, last = df.agg(F.count("*"), F.count(time), F.max(time)).collect()[0]
+    require_times(name or facts.time, rows, timed)
+    return rows, float(last)
 
 
 def _keep_known(df: DataFrame, facts: Facts, present: float) -> DataFrame:
@@ -97,6 +110,9 @@ def mark_present(df: DataFrame, name: str, present: float) -> DataFrame:
 
 def _mark(df: DataFrame, name: str, key: str, time: float | None) -> DataFrame:
     metadata = df.schema[name].metadata | {key: json.dumps([choose_clock(df, name), time])}
+    if isinstance(df, Held):
+        own = df.schema[name]
+        return df.with_column(T.StructField(name, own.dataType, own.nullable, metadata), df.read(name))
     marked = column(name).alias(name, metadata=metadata)
     return df.select(*[marked if each == name else column(each) for each in df.columns])
 

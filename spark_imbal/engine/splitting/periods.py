@@ -14,10 +14,11 @@ from pyspark.sql import functions as F
 from spark_imbal.core.clocks import choose_clock, read_times, write_time
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.facts import Facts
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import read_session_zone
 from spark_imbal.core.settings import is_number
-from spark_imbal.core.time_columns import require_times, time_value
+from spark_imbal.core.time_columns import read_time_values, require_times, time_value
 from spark_imbal.engine.blocks import solve
 from spark_imbal.engine.steady import Guard, explain_changes, scan_and_guard
 from spark_imbal.kernels.blocks import Block
@@ -31,18 +32,27 @@ _TIE_BITS = 42
 
 
 @explain_changes()
-def find_periods(df: DataFrame, name: str, weights: Sequence[float]) -> tuple[list[Column], Guard]:
+def find_periods(df: DataFrame, name: str, weights: Sequence[float]) -> tuple[list[Any], Guard | None]:
     """For each period, earliest first, the condition that its rows meet; and a guard of the rows' times."""
-    time = time_value(df, name)
-    guard, (rows, known, first) = scan_and_guard(df, [name], F.count("*"), F.count(time), F.min(time))
-    require_times(name, rows, known)
-    times = guard(df).select(time.alias("time"))
+    time: Any
+    if isinstance(df, Held):
+        time = read_time_values(df, name)
+        guard = None
+        rows = len(time)
+    else:
+        time = time_value(df, name)
+        guard, (rows, known, first) = scan_and_guard(df, [name], F.count("*"), F.count(time), F.min(time))
+        require_times(name, rows, known)
 
     wanted = np.cumsum(deal_out([rows], weights)[0])[:-1]
-    at_cuts = _find_times_at(times, np.minimum(wanted, rows - 1), rows, is_long=isinstance(first, int))
+    ranks = np.minimum(wanted, rows - 1)
+    if guard is None:
+        at_cuts = list(np.unique(np.sort(time)[ranks]))
+    else:
+        at_cuts = _find_times_at(guard(df).select(time.alias("time")), ranks, rows, is_long=isinstance(first, int))
     # A cut can fall just before the rows of such a time, or just after them.
     earlier = [time < each for each in at_cuts] + [time <= each for each in at_cuts]
-    sizes = df.agg(*[F.count(F.when(condition, True)) for condition in earlier]).collect()[0]
+    sizes = _count_meeting(df, earlier)
     possible = {size: condition for size, condition in zip(sizes, earlier, strict=True) if 0 < size < rows}
     if len(possible) < len(wanted):
         raise ImbalError(
@@ -52,7 +62,14 @@ def find_periods(df: DataFrame, name: str, weights: Sequence[float]) -> tuple[li
     return _list_periods([possible[size] for size in choose_nearest(wanted, list(possible))]), guard
 
 
-def _list_periods(cuts: list[Column]) -> list[Column]:
+def _count_meeting(df: DataFrame, conditions: list[Any]) -> list[int]:
+    """How many rows meet each condition, in one pass."""
+    if isinstance(df, Held):
+        return [int(condition.sum()) for condition in conditions]
+    return list(df.agg(*[F.count(F.when(condition, True)) for condition in conditions]).collect()[0])
+
+
+def _list_periods(cuts: list[Any]) -> list[Any]:
     """The condition of each period, from the conditions of being before each boundary."""
     middle = [~start & end for start, end in pairwise(cuts)]
     return [cuts[0], *middle, ~cuts[-1]]
@@ -109,11 +126,14 @@ def read_boundaries(df: DataFrame, name: str, at: Sequence[Any], setting: str = 
     return list(times)
 
 
-def find_starts(df: DataFrame, facts: Facts, conditions: Sequence[Column]) -> list[float]:
+def find_starts(df: DataFrame, facts: Facts, conditions: Sequence[Any]) -> list[float]:
     """When each period but the first begins. It refuses periods that the delay leaves nothing to learn from."""
     time = facts.read_time(df)
-    first_arrival = F.min(F.when(conditions[0], facts.read_arrival(df)))
-    earliest, *starts = df.agg(first_arrival, *[F.min(F.when(each, time)) for each in conditions[1:]]).collect()[0]
+    pairs = [(conditions[0], facts.read_arrival(df)), *[(each, time) for each in conditions[1:]]]
+    if isinstance(df, Held):
+        earliest, *starts = [float(np.fmin.reduce(times[condition])) for condition, times in pairs]
+    else:
+        earliest, *starts = df.agg(*[F.min(F.when(condition, times)) for condition, times in pairs]).collect()[0]
     require_arrival(df, facts, earliest, starts[0])
     return starts
 

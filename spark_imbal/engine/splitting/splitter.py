@@ -6,11 +6,12 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 
 from spark_imbal.core.durations import Duration
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.facts import Facts
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, is_plain_type, require_columns
 from spark_imbal.core.settings import SEED
 from spark_imbal.core.streams import require_batch
@@ -28,8 +29,8 @@ class Parts:
     """A table in disjoint parts. Each part is a filter on ``rows``, so one cache of ``rows`` serves them all."""
 
     rows: DataFrame
-    conditions: list[Column]
-    """For each part, what its rows meet."""
+    conditions: list[Any]
+    """For each part, what its rows meet: a Column, or a mask if the rows are held."""
     part_column: str | None = None
     """A column of ``rows`` that numbers the parts, and is not the user's."""
     guard: Guard | None = None
@@ -64,6 +65,8 @@ class Parts:
     def narrow_to(self, names: Sequence[str]) -> "Parts":
         """The same parts with only these columns, among which a split by time needs its time column."""
         kept = [name for name in self.rows.columns if name in (*names, self.part_column, self.facts.label_time)]
+        if isinstance(self.rows, Held):
+            return replace(self, rows=self.rows.keep(kept))
         return replace(self, rows=self._guard(self.rows).select(*map(column, kept)), guard=None)
 
     def _guard(self, rows: DataFrame) -> DataFrame:
@@ -184,4 +187,6 @@ class Splitter:
 
 def _read_parts(rows: DataFrame, name: str, count: int) -> Parts:
     """The parts that a column numbers from 0."""
+    if isinstance(rows, Held):
+        return Parts(rows.drop(name), [rows.read_numbers(name) == number for number in range(count)])
     return Parts(rows, [column(name) == number for number in range(count)], name)

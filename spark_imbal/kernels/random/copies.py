@@ -42,6 +42,15 @@ def number_copies(counted: Block, copies_at_once: int, keys_in_block: int) -> It
             yield _number_from(take(left, members), first, copies_at_once)
 
 
+def number_in_order(keys: np.ndarray, orders: list[np.ndarray]) -> np.ndarray:
+    """Each row's number among those that share its key, as the first of ``orders`` sorts them, and then the next."""
+    order = np.lexsort([*reversed(orders), keys])
+    ordered = keys[order]
+    numbers = np.empty(len(keys), dtype=np.int64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return numbers
+
+
 def _number_from(counted: Block, first: int, most_copies: int) -> Block:
     """At most ``most_copies`` copies of each row, from copy number ``first`` on."""
     owner, offset = spread(np.minimum(counted["copies"] - first, most_copies))

@@ -7,6 +7,8 @@ import numpy as np
 POSITIONS = 2**53
 """Keys are ordered by their top 53 bits, which a double holds exactly."""
 
+SPARK_SEED = 42
+
 # The five primes of XXH64.
 _P1, _P2, _P3, _P4, _P5 = (
     np.uint64(prime)
@@ -19,11 +21,21 @@ def _rotate(words: np.ndarray, bits: int) -> np.ndarray:
     return (words << word(bits)) | (words >> word(8 * words.itemsize - bits))
 
 
-def _absorb(state: np.ndarray, value: np.ndarray | int) -> np.ndarray:
+def absorb_long(state: np.ndarray, value: np.ndarray | int) -> np.ndarray:
     """XXH64 of one long, with ``state`` as its seed."""
     words = np.atleast_1d(np.asarray(value, dtype=np.int64)).view(np.uint64)
     state = (state + _P5 + np.uint64(8)) ^ (_rotate(words * _P2, 31) * _P1)
-    state = _rotate(state, 27) * _P1 + _P4
+    return _scramble(_rotate(state, 27) * _P1 + _P4)
+
+
+def absorb_int(state: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """XXH64 of one int, with ``state`` as its seed."""
+    words = values.astype(np.int32).view(np.uint32).astype(np.uint64)
+    state = (state + _P5 + np.uint64(4)) ^ (words * _P1)
+    return _scramble(_rotate(state, 23) * _P2 + _P3)
+
+
+def _scramble(state: np.ndarray) -> np.ndarray:
     state = (state ^ (state >> np.uint64(33))) * _P2
     state = (state ^ (state >> np.uint64(29))) * _P3
     return state ^ (state >> np.uint64(32))
@@ -31,7 +43,7 @@ def _absorb(state: np.ndarray, value: np.ndarray | int) -> np.ndarray:
 
 def mix(keys: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
     """Independent keys, one set for each salt. Equal to Spark's ``xxhash64(key, salt)`` on two longs."""
-    return _absorb(_absorb(np.array([42], dtype=np.uint64), keys), salt).view(np.int64)
+    return absorb_long(absorb_long(np.array([SPARK_SEED], dtype=np.uint64), keys), salt).view(np.int64)
 
 
 def position(keys: np.ndarray) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""Gathering a small table once, so that the work on it is done in this process."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_imbal.core.clocks import choose_clock, read_times
+from spark_imbal.core.collations import collation_of
+from spark_imbal.core.held import Build, Held, Readings
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.platform import read_session_zone
+from spark_imbal.core.schema import TEXT, TIMES, column, is_feature_type, is_vector_type, sql_for_column, vector_parts
+from spark_imbal.engine.delivery import to_seconds
+from spark_imbal.engine.frames import Batches, collect, local_frame
+from spark_imbal.engine.made_rows import flag_made_rows, is_sampled, mark_as_sampled
+from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.scoring import free_name
+from spark_imbal.kernels.arrays import whole
+from spark_imbal.kernels.blocks import Block, by_value, take
+
+VALUE_BYTES = 8
+_MOST_ROW_BYTES = 2**17
+"""A vector is hashed a slot at a time, which is slow for a few very long ones."""
+
+
+def hold(df: DataFrame, rows: int) -> Held | None:
+    """The table, which was counted to have so many ``rows``, gathered in one job. None if it must stay in Spark."""
+    if is_sampled(df):  # Its marks lie in the plan, and would be lost.
+        return None
+    return gather(df, rows)
+
+
+def gather(df: DataFrame, rows: int) -> Held | None:
+    """``hold``, for a caller that has taken what it needs of a sampler's marks."""
+    if not 0 < rows <= LIMITS.held_rows or not _can_hold(df):
+        return None
+    readings = list(_list_readings(df))
+    room = min(LIMITS.held_bytes // rows, _MOST_ROW_BYTES) - VALUE_BYTES * (len(df.columns) + len(readings))
+    if room < 0:
+        return None
+    sent = _keep_rows_within(df, room)
+    if readings:
+        prefix = free_name(df, f"{PREFIX}reading")
+        sent = sent.select("*", *[value.alias(f"{prefix}{place}") for place, (_, _, value) in enumerate(readings)])
+    gathered = collect(sent)
+    if len(gathered) != rows:  # Some row is too long, or the table has changed since it was counted.
+        return None
+
+    columns = [whole(each) for each in gathered.columns]
+    values = pa.table(columns[: len(df.columns)], names=df.columns)
+    held = Held(values, df.schema, df.sparkSession, Readings(partial(_evaluate, df.sparkSession)))
+    for (field, what, _), results in zip(readings, columns[len(df.columns) :], strict=True):
+        held.readings.note(what, field.dataType, held.read(field.name), results)
+    return held
+
+
+def to_frame(held: Held) -> DataFrame:
+    """The rows as a DataFrame again, for a stage that needs one."""
+    flagged = flag_made_rows(held, "A stage")
+    frame = local_frame(held.sparkSession, flagged.values, flagged.schema)
+    if is_sampled(held):
+        return mark_as_sampled(frame)
+    return frame
+
+
+def scatter_held(
+    held: Held,
+    send: Callable[[pa.Table], Block],
+    receive: Callable[[int, pa.Table, np.ndarray], Batches],
+    schema: T.StructType | str,
+) -> Held:
+    """``exchange.scatter``, with each task in turn."""
+    assert isinstance(schema, T.StructType)
+    pairs = send(held.values)
+    pairs = take(pairs, np.argsort(held.read("key").to_numpy()[pairs["row"]]))
+    batches: list[pa.RecordBatch] = []
+    for task, own in by_value(pairs["task"]):
+        batches += receive(task, held.values.take(pairs["row"][own]), pairs["role"][own])
+    return replace(held, values=pa.Table.from_batches(batches).combine_chunks(), schema=schema, made=None)
+
+
+def _can_hold(df: DataFrame) -> bool:
+    """Whether each column has a name of its own, and values that this process hashes and compares as Spark does."""
+    fields = df.schema.fields
+    if len({field.name.lower() for field in fields}) < len(fields):
+        return False
+    if any(isinstance(field.dataType, TEXT) and collation_of(df, field.name) for field in fields):
+        return False
+    return all(
+        is_feature_type(each.dataType) or isinstance(each.dataType, (T.BinaryType, T.NullType)) for each in fields
+    )
+
+
+def _keep_rows_within(df: DataFrame, room: int) -> DataFrame:
+    """The rows whose text and vectors take no more than so many bytes, which no pass has measured."""
+    texts = [field.name for field in df.schema if isinstance(field.dataType, (*TEXT, T.BinaryType))]
+    sizes = []
+    if texts:
+        lengths = ", ".join(f"octet_length({sql_for_column(name)})" for name in texts)
+        sizes.append(F.expr(f"aggregate(array({lengths}), 0L, (total, size) -> total + coalesce(size, 0))"))
+    for field in df.schema:
+        if is_vector_type(field.dataType):
+            _, indices, values = vector_parts(column(field.name), field.dataType)
+            sizes += [F.coalesce(F.array_size(part), F.lit(0)) * VALUE_BYTES for part in (indices, values)]
+    if not sizes:
+        return df
+    # Spark moves no filter that asks for the partition, and so does not work a column out once more for it.
+    return df.where((sum(sizes) <= room) | (F.spark_partition_id() < 0))
+
+
+def _list_readings(df: DataFrame) -> Iterator[tuple[T.StructField, Hashable, Column]]:
+    """What stages usually ask of ``Held.compute``, which then needs no job of its own."""
+    zone = read_session_zone(df.sparkSession)
+    for field in df.schema:
+        if isinstance(field.dataType, T.DecimalType):
+            yield field, "double", column(field.name).cast("double")
+        if isinstance(field.dataType, TIMES):
+            clock = choose_clock(df, field.name)
+            yield field, ("seconds", zone), to_seconds(field, zone)
+            yield field, ("times", clock, zone), read_times(df, field.name, clock, zone)
+
+
+def _evaluate(spark: SparkSession, field: T.StructField, values: pa.Array, build: Build) -> pa.Array:
+    schema = T.StructType([T.StructField(field.name, field.dataType)])
+    frame = local_frame(spark, pa.table({field.name: values}), schema)
+    return whole(collect(frame.select(build(frame).alias("result")))[0])
