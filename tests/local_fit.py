@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from spark_imbal.classifiers.rare_event_fit import RareEventFit
+from spark_imbal.classifiers.rare_event_passes import TablePasses
 from spark_imbal.classifiers.training import Training
 from spark_imbal.classifiers.training_rows import ARRIVAL, GROUP, IS_MADE, TIME, WEIGHT, ClassSample, name_inputs
 from spark_imbal.classifiers.twin import Twin
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import FeatureColumns
 from spark_imbal.evaluation.drift_table import tabulate_drift
 from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import Encoder
-from spark_imbal.kernels.features.rates import RateSums
 from spark_imbal.kernels.metrics.drift import histograms
 from spark_imbal.kernels.privacy import HANDFUL
 from spark_imbal.kernels.random.hashing import mix, uniform
@@ -25,20 +26,6 @@ from spark_imbal.kernels.weights import Census
 CARRIED = {"time": TIME, "arrival": ARRIVAL, "group": GROUP}
 ROLES = ["label", "weight", "made", *CARRIED]
 """Columns of these names are no features."""
-
-
-class LocalPasses:
-    def __init__(self, rows):
-        self.rows = rows
-
-    def sum_rates(self, reader):
-        classes = reader.features.rate_classes.max() + 1
-        return [RateSums.of(each, classes, 10**6) for each in reader.features.tally_rates(reader.read(self.rows))]
-
-    def boost_draws(self, reader, draw, boosting):
-        is_candidate = uniform(self.rows["key"].to_numpy(), -2) < draw.thinning[self.rows["cohort"].to_numpy()]
-        subsets = draw.draw_subsets(reader.read(self.rows.filter(is_candidate)))
-        return [draw.boost(subset, member, boosting) for member, subset in subsets]
 
 
 def to_columns(table, names):
@@ -93,7 +80,8 @@ def fit_rare_event(table, seed=0, times=(), **settings):
     encoder = DerivedEncoder(**vars(training.encoder) | {"zone": "UTC"})
     settings |= {name: name for name in ("time", "group") if name in table}
     fit = RareEventFit(training.table.classes, training.positive, training.census, encoder.width, seed, **settings)
-    state = fit.run(encoder, training.sample, training.take_profile_rows(), LocalPasses(training.frame))
+    passes = TablePasses(training.table, Held(training.frame, schema=None, sparkSession=None, readings=None))
+    state = fit.run(encoder, training.sample, training.take_profile_rows(), passes)
     return replace(state, trainingRows=len(table))
 
 

@@ -1,5 +1,6 @@
 """Tables that several test files share."""
 
+import dataclasses
 from collections import Counter
 
 import numpy as np
@@ -58,3 +59,16 @@ def terminals(days):
     is_broken = table.terminal % 50 == 7 * (table.day // 7) % 50
     table["label"] = (is_broken | (draws[:, 2] < (table.amount - 70) / 30)) * 1
     return table
+
+
+def spell_out(value):
+    """A fitted state in plain values, every bit of which can be compared."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: spell_out(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: spell_out(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(spell_out, value))
+    if isinstance(value, np.ndarray):
+        return repr(value.tolist())
+    return repr(value)

@@ -14,9 +14,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.utils import is_remote
 from sklearn.metrics import roc_auc_score
 from stages import CLASSIFIERS, COSTS, OWN_SAMPLERS, SAMPLERS, SCHEMA, SMOOTHED, STAGES, mixed_rows
-from tables import rows
+from tables import rows, spell_out
 
 import spark_imbal as si
+from spark_imbal.classifiers.base import Classifier
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.naming import ENGINE_NAMES
 from spark_imbal.sampling.base import Sampler
 
@@ -80,7 +82,8 @@ def test_contract(spark, awkward, tmp_path, name):
     stage = for_awkward_table(EVERY_STAGE[name])
     spark.catalog.clearCache()
     before = session_state(spark)
-    output = fitted(stage, awkward).transform(awkward)
+    first = fitted(stage, awkward)
+    output = first.transform(awkward)
     found = output.collect()
     assert session_state(spark) == before
 
@@ -98,12 +101,15 @@ def test_contract(spark, awkward, tmp_path, name):
         is_fraud = [row[NAMES["label"]] == "fraud" for row in found]
         assert roc_auc_score(is_fraud, [row.score for row in found]) > 0.7
 
-    # Loaded, and then run on the same rows in another order and other partitions.
+    # Loaded, and then run on the same rows in another order and other partitions, on the far side of the cap.
     stage.save(str(tmp_path / "stage"))
     loaded = type(stage).load(str(tmp_path / "stage"))
     assert type(loaded) is type(stage) and loaded.uid == stage.uid
     shuffled = awkward.repartition(3).sortWithinPartitions(F.desc("offset"))
-    again = fitted(loaded, shuffled)
+    with LIMITS.changed(held_rows=0):
+        again = fitted(loaded, shuffled)
+    if isinstance(stage, Classifier):
+        assert spell_out(again._learned) == spell_out(first._learned)
     if again is not loaded:
         again.write().overwrite().save(str(tmp_path / "stage"))
         again = type(stage).load(str(tmp_path / "stage"))

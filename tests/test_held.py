@@ -1,6 +1,5 @@
 """A small table is worked on in this process, with the very results that Spark gives."""
 
-import dataclasses
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -14,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.utils import is_remote
 from stages import CLASSIFIERS, FEATURES, SCHEMA, mixed_rows
-from tables import rows
+from tables import rows, spell_out
 from tiny import at_real_limits
 
 import spark_imbal as si
@@ -85,19 +84,6 @@ def count_jobs(spark):
     jobs += context.statusTracker().getJobIdsForGroup(group)
 
 
-def spell_out(value):
-    """A fitted state in plain values, every bit of which can be compared."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: spell_out(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: spell_out(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return list(map(spell_out, value))
-    if isinstance(value, np.ndarray):
-        return repr(value.tolist())
-    return repr(value)
-
-
 def fit_in_spark(classifier, df):
     with LIMITS.changed(held_rows=0):
         return spell_out(classifier.fit(df)._learned)
@@ -122,11 +108,11 @@ def test_held_rows_of_every_type_get_the_keys_that_spark_gives(spark):
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS[:-1], ids=lambda stage: type(stage).__name__)
-def test_a_model_is_the_same_on_both_sides_of_the_cap(spark, table, held, classifier):
+def test_a_fit_on_held_rows_runs_no_job(spark, held, classifier):
+    """The contract suite compares each model with the one that Spark's tasks train."""
     with count_jobs(spark) as jobs:
         model = classifier.fit(held)
-    assert not jobs
-    assert spell_out(model._learned) == fit_in_spark(classifier, table)
+    assert not jobs and model.trainingRows == held.count()
 
 
 def test_times_groups_weights_and_late_labels_give_the_same_model(table, held):

@@ -64,7 +64,7 @@ def test_more_than_a_gibibyte_reaches_one_task(spark):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [si.BalancedRandomForestClassifier, si.RareEventClassifier])
-def test_a_million_hashed_features_fit(spark, kind):
+def test_a_million_hashed_features_fit(spark, in_spark, kind):
     words = spark.range(120).selectExpr(
         "array(string(id % 7), if(id < 40, 'rare', 'common')) as words", "id < 40 as label"
     )

@@ -67,6 +67,7 @@ def test_histograms_summed_across_partitions_give_the_one_task_model(spark, monk
     table = blobs((300, 60))
     df = spark.createDataFrame(table)
     expected = si.Predictor.of(estimator.setInputCols(names()).fit(df.coalesce(1))).predict(table)
+    monkeypatch.setattr(LIMITS, "held_rows", 0)
     monkeypatch.setattr(LIMITS, "binned_values_in_task", 0)
     found = si.Predictor.of(estimator.fit(df.repartition(2))).predict(table)
     assert found[["score", "prediction"]].equals(expected[["score", "prediction"]])

@@ -122,6 +122,7 @@ def test_wide_sparse_vectors(spark):
 def test_a_cascade_across_the_cluster_equals_one_task(table, monkeypatch, estimator):
     cascade = estimator(**SMALL, learnerParams={"n_estimators": 5})
     expected = predict(cascade.fit(table), blobs())
+    monkeypatch.setattr(LIMITS, "held_rows", 0)
     monkeypatch.setattr(LIMITS, "cascade_values_in_task", 0)
     assert predict(cascade.fit(table.repartition(2)), blobs()) == expected
 

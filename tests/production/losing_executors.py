@@ -8,7 +8,9 @@ import psutil
 from pyspark.sql import SparkSession
 
 import spark_imbal as si
+from spark_imbal.core.limits import LIMITS
 
+LIMITS.held_rows = 0  # So that the executors train the members.
 spark, folder = SparkSession.builder.getOrCreate(), Path(sys.argv[1])
 table, features = spark.read.parquet(str(folder / "in")), {"inputCols": ["x0", "x1", "x2"]}
 model = si.EasyEnsembleClassifier(**features, numEstimators=2)

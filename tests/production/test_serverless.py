@@ -86,7 +86,7 @@ def test_results_are_the_same_without_caches(spark, serverless, name):
 
     session, refused = serverless
     refused.clear()
-    with LIMITS.changed(cascade_values_in_task=0):  # so that each round would cache its blocks
+    with LIMITS.changed(held_rows=0, cascade_values_in_task=0):  # so that each round would cache its blocks
         assert result(session) == result(spark)
     assert "persist" in refused
 
