@@ -1,7 +1,8 @@
-"""Run benchmarks, or with the name ``tables`` write the stored figures into the manual."""
+"""Run benchmarks. The name ``quick`` runs the README's, and ``tables`` writes the stored figures into the manual."""
 
 import argparse
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from benchmarks import tables
@@ -9,6 +10,10 @@ from benchmarks.harness import Results
 from benchmarks.runner import JOBS, run
 
 PAGES = [Path(__file__).resolve().parents[1] / "docs" / name for name in ("benchmarks.md", "drift.md")]
+QUICK_QUALITY = ["events", "real-rare-event", "real-lightgbm", "recall-clustered"]
+QUICK_SPEED = ["history-windows", "speed-fit", "speed-smote", "speed-metrics"]
+QUICK_SHARE = 0.15
+"""Of the rows. At full size, three turns of the peers alone take twenty minutes."""
 
 
 def publish(shrink: float) -> None:
@@ -26,28 +31,36 @@ def publish(shrink: float) -> None:
         print("Not measured:", *missing)
 
 
+def measure(names: Collection[str], shrink: float, options: argparse.Namespace) -> list[str]:
+    """Run these jobs and sections, and print their tables. Returns the names of the jobs that failed."""
+    jobs = [job for job in JOBS.values() if job.name in names or job.section in names]
+    failed = run(jobs, shrink, options.repeats, options.patience)
+    stored = Results(shrink).load()
+    fresh = {job.name: stored[job.name] for job in jobs if job.name in stored}
+    print("", *tables.markdown(fresh).values(), "", sep="\n\n")
+    return failed
+
+
 def main() -> None:
     sections = list(dict.fromkeys(job.section for job in JOBS.values()))
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=f"Jobs: {' '.join(JOBS)}")
     parser.add_argument("names", nargs="*", help=f"single jobs, or sections: {' '.join(sections)} (default: all)")
-    parser.add_argument("--ours-only", action="store_true", help="reuse the peers' stored times; the tables say so")
-    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="timed runs of each job (default: 3)")
+    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="timed turns of each job (default: 3)")
     parser.add_argument("--shrink", type=float, default=1, metavar="F", help="use this share of the rows, as a trial")
-    parser.add_argument("--patience", type=float, default=600, metavar="S", help="stop a peer of K after S seconds")
+    parser.add_argument("--patience", type=float, default=600, metavar="S", help="stop a slow sampler after S seconds")
     options = parser.parse_args()
     if options.repeats < 1 or not 0 < options.shrink <= 1:
         parser.error("--repeats must be 1 or more, and --shrink above 0 and at most 1")
     if options.names == ["tables"]:
-        return publish(options.shrink)
-    if unknown := set(options.names) - {*sections, *JOBS}:
+        publish(options.shrink)
+        return
+    if options.names == ["quick"]:
+        failed = measure(QUICK_QUALITY, options.shrink, options)
+        failed += measure(QUICK_SPEED, options.shrink * QUICK_SHARE, options)
+    elif unknown := set(options.names) - {*sections, *JOBS}:
         parser.error(f"no such section or job: {' '.join(sorted(unknown))}. --help lists them")
-    names = set(options.names or sections)
-    jobs = [job for job in JOBS.values() if names & {job.name, job.section}]
-    wanted = [job for job in jobs if not (job.peer and options.ours_only)]
-    failed = run(wanted, options.shrink, options.repeats, options.patience)
-    shown = {job.section for job in jobs}
-    stored = {name: found for name, found in Results(options.shrink).load().items() if name.split("-")[0] in shown}
-    print("", *tables.markdown(stored).values(), sep="\n\n")
+    else:
+        failed = measure(options.names or sections, options.shrink, options)
     if failed:
         sys.exit(f"Failed: {' '.join(failed)}")
 

@@ -1,11 +1,14 @@
 """Seeded tables, written once as Parquet."""
 
 import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.ml.linalg import VectorUDT
@@ -45,14 +48,10 @@ class Data:
         path = FOLDER / "data" / f"{self.kind}-{rows}-{self.minority}-{self.width}"
         if not path.exists():
             shrunken = replace(self, rows=rows)
-            unfinished = path.with_name("unfinished")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir(parents=True)
-            for part in range(self.parts):
-                shrunken._write(
-                    range(rows * part // self.parts, rows * (part + 1) // self.parts), part_of(unfinished, part)
-                )
-            unfinished.rename(path)
+            with _write_folder(path) as folder:
+                for part in range(self.parts):
+                    ids = range(rows * part // self.parts, rows * (part + 1) // self.parts)
+                    shrunken._write(ids, part_of(folder, part))
         return str(path)
 
     def _write(self, ids: range, path: str) -> None:
@@ -106,6 +105,32 @@ class Data:
         if self.kind in ("identical", "tight"):
             values[::2] = centre + random.normal(0, 1e-3 * (self.kind == "tight"), values[::2].shape)
         return values
+
+
+@dataclass(frozen=True)
+class Given:
+    """A table that a package gives. ``load`` takes the share of its rows, and returns the parts."""
+
+    name: str
+    load: Callable[[float], list[pd.DataFrame]]
+
+    def written(self, shrink: float) -> str:
+        path = FOLDER / "data" / f"{self.name}-{shrink:g}"
+        if not path.exists():
+            with _write_folder(path) as folder:
+                for number, part in enumerate(self.load(shrink)):
+                    part.to_parquet(part_of(folder, number), index=False, coerce_timestamps="us")
+        return str(path)
+
+
+@contextmanager
+def _write_folder(path: Path) -> Iterator[Path]:
+    """An empty folder, which takes this path only once it is complete."""
+    unfinished = path.with_name("unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    yield unfinished
+    unfinished.rename(path)
 
 
 def _with_vectors(table: pa.Table, width: int, random: np.random.Generator) -> pa.Table:

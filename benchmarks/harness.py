@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -14,11 +13,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks.data import FOLDER, Data, part_of
+from benchmarks.data import FOLDER, Data, Given
 
 CORES = 2
-LONG_SECONDS = 25
-"""A job whose first timed run takes longer is not repeated."""
 
 Figures = dict[str, Any]
 
@@ -29,8 +26,9 @@ class Job:
 
     name: str
     measure: Callable[..., Figures]
-    data: tuple[Data, ...] = ()
+    data: tuple[Data | Given, ...] = ()
     peer: bool = False
+    """Whether it gets a process of its own, as another library's job does. Otherwise a section shares one."""
     executors: int = 0
     """Executor processes of one core and 2 GB, with a 1 GB driver. With none, Spark runs in local mode."""
 
@@ -62,7 +60,7 @@ class Bench:
     repeats: int
     executors: int = 0
     patience: float = 600
-    """The seconds after which a peer of workload K is stopped."""
+    """The seconds after which one of imbalanced-learn's slow samplers is stopped."""
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -102,24 +100,13 @@ class Bench:
     def write(self, df: DataFrame) -> None:
         df.write.parquet(self.output)
 
-    def once(self, work: Callable[[str], object], path: str) -> float:
+    def clear_output(self) -> None:
         folder = Path(self.output).parent
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
+
+    def once(self, work: Callable[[str], object], path: str) -> float:
+        self.clear_output()
         start = time.perf_counter()
         work(path)
         return time.perf_counter() - start
-
-    def timed(self, work: Callable[[str], object], path: str) -> Figures:
-        """The median time of ``work(path)``, after a warm-up on an eighth of the table."""
-        parts = len(list(Path(path).iterdir())) // 8
-        self.once(work, part_of(path) if parts == 1 else f"{path}/part-{{{','.join(map(str, range(parts)))}}}.parquet")
-        times = [self.once(work, path)]
-        if times[0] <= LONG_SECONDS:
-            times += [self.once(work, path) for _ in range(self.repeats - 1)]
-        return {"seconds": statistics.median(times), "times": times}
-
-
-def timing(work: Callable[[Bench, str], object]) -> Callable[[Bench, str], Figures]:
-    """The ``measure`` of a job that only times ``work``."""
-    return lambda bench, path: bench.timed(lambda table: work(bench, table), path)

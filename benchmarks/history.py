@@ -1,15 +1,14 @@
 """History's speed: beside range windows in Spark and in DuckDB, and against itself on ten times the events."""
 
-import contextlib
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-import psutil
 
 import spark_imbal as si
 from benchmarks.data import Data, part_of
 from benchmarks.harness import CORES, Bench, Figures, Job
+from benchmarks.races import OURS, Entrants, Race, count_processor_seconds
 from benchmarks.scale import watch
 from benchmarks.window_sql import write_query
 
@@ -21,7 +20,6 @@ HISTORY = si.History(
     labelDelay="7d",
     windows=["1d", "7d", "30d"],
 )
-PEERS = {"history-windows": "Spark's range windows", "history-duckdb": "DuckDB's range windows"}
 
 Checksums = Sequence[float]
 
@@ -42,7 +40,7 @@ def _write_peer_query(bench: Bench, path: str, table: str) -> str:
     return f"select {', '.join(_write_checksums(model.outputCols))} from ({write_query(model._learned, table)})"
 
 
-def beside_windows(bench: Bench, path: str) -> Figures:
+def _enter_windows(bench: Bench, path: str) -> Entrants:
     bench.spark.conf.set("spark.sql.window.segmentTree.enabled", "true")
     # By default, an entity of over 4,096 rows is held in a buffer that can spill, and is slow to seek in.
     bench.spark.conf.set("spark.sql.windowExec.buffer.in.memory.threshold", str(2**30))
@@ -52,10 +50,10 @@ def beside_windows(bench: Bench, path: str) -> Figures:
         bench.read(table).selectExpr("*", "unix_micros(paid_at) as t").createOrReplaceTempView("log")
         return bench.spark.sql(query).collect()[0]
 
-    return _time_in_turn(bench, run_windows, path)
+    return {OURS: partial(run_ours, bench), "Spark's range windows": run_windows}
 
 
-def beside_duckdb(bench: Bench, path: str) -> Figures:
+def _enter_duckdb(bench: Bench, path: str) -> Entrants:
     import duckdb
 
     database = duckdb.connect(config={"threads": CORES})
@@ -65,38 +63,11 @@ def beside_duckdb(bench: Bench, path: str) -> Figures:
         files = table if table.endswith(".parquet") else f"{table}/*.parquet"
         return database.execute(query, [files]).fetchall()[0]
 
-    return _time_in_turn(bench, run_duckdb, path)
+    return {OURS: partial(run_ours, bench), "DuckDB's range windows": run_duckdb}
 
 
-def _time_in_turn(bench: Bench, run_peer: Callable[[str], Checksums], path: str) -> Figures:
-    runners = {"ours": lambda table: run_ours(bench, table), "peer": run_peer}
-    for run in runners.values():
-        run(part_of(path))
-    figures: Figures = {name: {"clock": [], "processor": []} for name in runners}
-    figures["rows"] = bench.read(path).count()
-    for _ in range(bench.repeats):
-        checksums = []
-        for name, run in runners.items():
-            start = time.perf_counter()
-            used = count_processor_seconds()
-            checksums.append(run(path))
-            figures[name]["clock"].append(time.perf_counter() - start)
-            figures[name]["processor"].append(count_processor_seconds() - used)
-        np.testing.assert_allclose(*checksums, rtol=1e-9)
-    return figures
-
-
-_seconds_by_process: dict[psutil.Process, float] = {}
-
-
-def count_processor_seconds() -> float:
-    """Of this process and its descendants. Idle workers end during a peer's run, and no parent inherits their time."""
-    root = psutil.Process()
-    for process in [root, *root.children(recursive=True)]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            times = process.cpu_times()
-            _seconds_by_process[process] = times.user + times.system
-    return sum(_seconds_by_process.values())
+def _require_same_sums(ours: Checksums, theirs: Checksums) -> None:
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
 def tenfold(bench: Bench, smaller: str, larger: str) -> Figures:
@@ -112,8 +83,8 @@ def tenfold(bench: Bench, smaller: str, larger: str) -> Figures:
 
 _EVENTS = Data(2_000_000, kind="events")
 _SKEWED = (Data(2_000_000, kind="skewed-events"), Data(20_000_000, kind="skewed-events"))
-JOBS = [
-    Job("history-windows", beside_windows, (_EVENTS,)),
-    Job("history-duckdb", beside_duckdb, (_EVENTS,)),
-    Job("history-tenfold", tenfold, _SKEWED, executors=2),
+RACES = [
+    Race("history-windows", "`History`", _EVENTS, _enter_windows, _require_same_sums),
+    Race("history-duckdb", "`History`", _EVENTS, _enter_duckdb, _require_same_sums),
 ]
+JOBS = [*(race.job for race in RACES), Job("history-tenfold", tenfold, _SKEWED, executors=2)]

@@ -6,10 +6,12 @@ from pyspark.ml import Model
 
 import spark_imbal as si
 from benchmarks.data import features
-from benchmarks.harness import Bench, Figures
+from benchmarks.harness import Bench
 
 MISS_COST = 100
-TREE_DEPTH, BOOSTED_DEPTH, BOOSTED_ROUNDS = 6, 3, 20
+TREE_DEPTH = 6
+BOOSTED_DEPTH = 3
+BOOSTED_ROUNDS = 20
 
 
 def _resample(sampler: type, bench: Bench, path: str) -> None:
@@ -50,9 +52,8 @@ def rare_event(bench: Bench, path: str) -> Model:
     return _fit(si.RareEventClassifier, bench, path)
 
 
-def easy_ensemble_scoring(bench: Bench, path: str) -> Figures:
-    model = easy_ensemble(bench, path)
-    return bench.timed(lambda table: model.transform(bench.read(table)).agg({"score": "sum"}).collect(), path)
+def score(model: Model, bench: Bench, path: str) -> None:
+    model.transform(bench.read(path)).agg({"score": "sum"}).collect()
 
 
 def cascade(bench: Bench, path: str) -> None:

@@ -1,14 +1,16 @@
 """Where two paths do one job, each fast path beside the general one that could replace it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from pyspark.sql import DataFrame
 
 import spark_imbal as si
 from benchmarks import ours
 from benchmarks.data import Data, features
-from benchmarks.harness import Bench, Figures, Job, timing
-from benchmarks.speed import ROWS_1M, ROWS_400K, Pairing
+from benchmarks.harness import Bench
+from benchmarks.races import Race, beside
+from benchmarks.speed import ROWS_1M, ROWS_400K
 from spark_imbal.core.limits import LIMITS
 
 _MEMBERS = 4
@@ -19,13 +21,10 @@ class _DrawnFromBlocks(si.EasyEnsembleClassifier):
         return rounds.fit_independent
 
 
-def _ensemble(kind: type) -> Callable[[Bench, str], Figures]:
-    def fit(bench: Bench, path: str) -> None:
-        df = bench.read(path)
-        with LIMITS.changed(cascade_values_in_task=0):
-            kind(inputCols=features(df.columns), numEstimators=_MEMBERS).fit(df)
-
-    return timing(fit)
+def _fit_members(kind: type, bench: Bench, path: str) -> None:
+    df = bench.read(path)
+    with LIMITS.changed(cascade_values_in_task=0):
+        kind(inputCols=features(df.columns), numEstimators=_MEMBERS).fit(df)
 
 
 def _under_through_python(bench: Bench, path: str) -> None:
@@ -35,28 +34,44 @@ def _under_through_python(bench: Bench, path: str) -> None:
     df.mapInArrow(lambda batches: (batch[:0] for batch in batches), df.schema).count()
 
 
-def _evaluate(**limits: int) -> Callable[[Bench, str], Figures]:
-    def evaluate(bench: Bench, path: str) -> None:
+def _limit(work: Callable[[Bench, str], object], **limits: int) -> Callable[[Bench, str], None]:
+    """The work under other limits, which send it down another path."""
+
+    def run(bench: Bench, path: str) -> None:
         with LIMITS.changed(**limits):
-            ours.evaluate(bench, path)
+            work(bench, path)
 
-    return timing(evaluate)
+    return run
 
 
-_FEW_SCORES, _MANY_SCORES = Data(400_000, kind="scores"), Data(2_000_000, kind="scores")
-JOBS = [
-    Job("paths-draw-sql", timing(ours.under), (ROWS_1M,)),
-    Job("paths-draw-python", timing(_under_through_python), (ROWS_1M,)),
-    Job("paths-shortlist", _ensemble(si.EasyEnsembleClassifier), (ROWS_400K,)),
-    Job("paths-blocks", _ensemble(_DrawnFromBlocks), (ROWS_400K,)),
-    Job("paths-driver", _evaluate(), (_FEW_SCORES,)),
-    Job("paths-few-counted", _evaluate(driver_scores=10_000, driver_numbers=10_000), (_FEW_SCORES,)),
-    Job("paths-counted", _evaluate(driver_numbers=0), (_MANY_SCORES,)),
-    Job("paths-sorted", _evaluate(driver_scores=0), (_MANY_SCORES,)),
+RACES = [
+    Race(
+        "paths-draw",
+        "A sampler's draw in SQL",
+        ROWS_1M,
+        beside(ours.under, {"one more pass, in Python": _under_through_python}),
+    ),
+    Race(
+        "paths-shortlist",
+        "Four members' draws in one pass",
+        ROWS_400K,
+        beside(
+            partial(_fit_members, si.EasyEnsembleClassifier), {"a draw each": partial(_fit_members, _DrawnFromBlocks)}
+        ),
+    ),
+    Race(
+        "paths-driver",
+        "ROC area on the driver",
+        Data(400_000, kind="scores"),
+        beside(
+            ours.evaluate, {"counts by executors": _limit(ours.evaluate, driver_scores=10_000, driver_numbers=10_000)}
+        ),
+    ),
+    Race(
+        "paths-counted",
+        "ROC area from counts by executors",
+        Data(2_000_000, kind="scores"),
+        beside(_limit(ours.evaluate, driver_numbers=0), {"a shuffled sort": _limit(ours.evaluate, driver_scores=0)}),
+    ),
 ]
-PAIRINGS = [
-    Pairing("A sampler's draw in SQL, 1M rows", "paths-draw-sql", "one more pass, in Python", "paths-draw-python"),
-    Pairing("Four members' draws in one pass, 400,000 rows", "paths-shortlist", "a draw each", "paths-blocks"),
-    Pairing("ROC area on the driver, 400,000 rows", "paths-driver", "counts by executors", "paths-few-counted"),
-    Pairing("ROC area from counts by executors, 2M rows", "paths-counted", "a shuffled sort", "paths-sorted"),
-]
+JOBS = [race.job for race in RACES]

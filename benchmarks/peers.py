@@ -2,7 +2,7 @@
 
 import imblearn
 import pandas as pd
-from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier, LogisticRegression
+from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import BucketedRandomProjectionLSH, VectorAssembler
 from pyspark.ml.functions import vector_to_array
@@ -10,8 +10,9 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from benchmarks.data import features
-from benchmarks.harness import CORES, Bench, Figures
+from benchmarks.harness import CORES, Bench
 from benchmarks.ours import BOOSTED_DEPTH, BOOSTED_ROUNDS, MISS_COST, TREE_DEPTH
+from benchmarks.races import Work
 
 
 def resampled(sampler: imblearn.base.BaseSampler, table: pd.DataFrame) -> pd.DataFrame:
@@ -28,15 +29,15 @@ def _assembled(df: DataFrame) -> DataFrame:
     return VectorAssembler(inputCols=features(df.columns), outputCol="features").transform(df)
 
 
-def floor(bench: Bench, path: str) -> Figures:
-    """Read the table and write as many rows as SMOTE does. The counting is not timed."""
+def make_floor(bench: Bench, path: str) -> Work:
+    """Spark reading the table and writing as many rows as SMOTE does. The counting is not timed."""
     counts = _class_counts(bench.read(path))
 
     def copy(table: str) -> None:
         df = bench.read(table)
         bench.write(df.union(df.where(F.col("id") < counts[0] - counts[1])))
 
-    return bench.timed(copy, path)
+    return copy
 
 
 def smote(bench: Bench, path: str) -> None:
@@ -75,18 +76,22 @@ def enn(bench: Bench, path: str) -> None:
     resampled(sampler, pd.read_parquet(path)).to_parquet(bench.output)
 
 
-def easy_ensemble(bench: Bench, path: str) -> Figures:
+def easy_ensemble(bench: Bench, path: str) -> imblearn.ensemble.EasyEnsembleClassifier:
+    table = pd.read_parquet(path)
     model = imblearn.ensemble.EasyEnsembleClassifier(n_jobs=CORES, random_state=0)
+    return model.fit(table[features(table.columns)], table["label"])
 
-    def fit(path: str) -> None:
-        table = pd.read_parquet(path)
-        model.fit(table[features(table.columns)], table["label"])
 
-    def score(path: str) -> None:
-        table = pd.read_parquet(path)
-        model.predict_proba(table[features(table.columns)])[:, 1].sum()
+def score(model: imblearn.ensemble.EasyEnsembleClassifier, path: str) -> float:
+    table = pd.read_parquet(path)
+    return model.predict_proba(table[features(table.columns)])[:, 1].sum()
 
-    return {**bench.timed(fit, path), "scoring": bench.timed(score, path)}
+
+def xgboost_on_spark(bench: Bench, path: str) -> None:
+    from xgboost.spark import SparkXGBClassifier
+
+    df = _assembled(bench.read(path))
+    SparkXGBClassifier(num_workers=CORES).fit(df)
 
 
 def weighted_tree(bench: Bench, path: str) -> None:
@@ -97,11 +102,6 @@ def weighted_tree(bench: Bench, path: str) -> None:
 def boosted_trees(bench: Bench, path: str) -> None:
     df = _assembled(bench.read(path))
     GBTClassifier(maxDepth=BOOSTED_DEPTH, maxIter=BOOSTED_ROUNDS).fit(df)
-
-
-def logistic_regression(bench: Bench, path: str) -> None:
-    df = _assembled(bench.read(path))
-    LogisticRegression().fit(df)
 
 
 def roc_area(bench: Bench, path: str) -> float:

@@ -7,7 +7,6 @@ import platform
 import shutil
 import time
 import traceback
-from datetime import datetime, timezone
 from importlib.metadata import version
 
 import psutil
@@ -15,21 +14,21 @@ from joblib.externals.loky import get_reusable_executor
 
 from benchmarks import (
     billion,
-    comparing,
     drift,
     events,
     helping,
     history,
     neighbours,
     paths,
+    predicting,
     quality,
-    rare_event,
     real_quality,
     samplers,
     scale,
     serving,
     shapes,
     speed,
+    workflows,
 )
 from benchmarks.data import FOLDER
 from benchmarks.harness import CORES, Bench, Job, Results
@@ -37,8 +36,8 @@ from benchmarks.harness import CORES, Bench, Job, Results
 _SECTIONS = [
     speed,
     samplers,
-    rare_event,
-    comparing,
+    predicting,
+    workflows,
     shapes,
     paths,
     history,
@@ -59,7 +58,7 @@ _PACKAGES = ["pyspark", "imbalanced-learn", "scikit-learn", "xgboost", "lightgbm
 
 def run(jobs: list[Job], shrink: float, repeats: int, patience: float) -> list[str]:
     """Measure and store. Returns the names of the jobs that failed, which are left with no figures."""
-    results, stamp = Results(shrink), datetime.now(timezone.utc).isoformat(timespec="seconds")
+    results = Results(shrink)
     if hasattr(os, "sched_setaffinity"):  # Peers use every core that they see, and child processes inherit this.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     results.save("machine", _machine())
@@ -72,25 +71,25 @@ def run(jobs: list[Job], shrink: float, repeats: int, patience: float) -> list[s
             for data in JOBS[name].data:
                 data.written(shrink)
         bench = Bench(shrink, repeats, JOBS[names[0]].executors, patience)
-        process = multiprocessing.get_context("spawn").Process(target=_measure, args=(names, bench, stamp))
+        process = multiprocessing.get_context("spawn").Process(target=_measure, args=(names, bench))
         process.start()
         _supervise(process)
         shutil.rmtree(FOLDER / "scratch", ignore_errors=True)
     return [job.name for job in jobs if not results.path(job.name).exists()]
 
 
-def _measure(names: list[str], bench: Bench, stamp: str) -> None:
+def _measure(names: list[str], bench: Bench) -> None:
     shrink = bench.shrink
     for name in names:
-        job, start = JOBS[name], time.perf_counter()
+        job = JOBS[name]
+        start = time.perf_counter()
         try:
             figures = job.measure(bench, *(data.written(shrink) for data in job.data))
         except Exception:
             traceback.print_exc()
             continue
-        Results(shrink).save(name, {**figures, "run": stamp})
-        each = f", {figures['seconds']:.1f} s a run" if "seconds" in figures else ""
-        print(f"{name}: {time.perf_counter() - start:.0f} s in all{each}", flush=True)
+        Results(shrink).save(name, figures)
+        print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
     if "spark" in vars(bench):
         bench.spark.stop()
     get_reusable_executor().shutdown()  # Its idle workers would hold this process for five minutes.

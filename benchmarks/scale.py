@@ -11,7 +11,7 @@ import psutil
 import pyarrow.dataset
 from pyspark.sql import SparkSession
 
-from benchmarks import ours, peers
+from benchmarks import ours
 from benchmarks.data import Data, part_of
 from benchmarks.harness import Bench, Figures, Job
 from spark_imbal.cli.app import build_app
@@ -26,7 +26,6 @@ OPERATIONS = {
 
 ROWS_40M = Data(40_000_000, width=10)
 MAIN = ["under", "smote", "easy-ensemble", "evaluate"]
-SMALL = ["smote", "easy-ensemble", "evaluate"]
 SEARCHES = {"SMOTE": ours.smote, "ENN": ours.enn}
 AWKWARD = {
     "Even": Data(200_000, minority=0.3),
@@ -89,14 +88,6 @@ def watch(bench: Bench, work: Callable[[str], object], path: str) -> Figures:
     return {"rows": rows, "seconds": seconds, "shuffled": shuffled, **peaks.result()}
 
 
-def small(bench: Bench, *paths: str) -> Figures:
-    works = {name: (partial(OPERATIONS[name][1], bench), path) for name, path in zip(SMALL, paths)}
-    works["peer"] = (partial(peers.logistic_regression, bench), paths[0])
-    for work, path in works.values():
-        bench.once(work, path)
-    return {name: bench.timed(work, path) for name, (work, path) in works.items()}
-
-
 def tenfold(operation: str, bench: Bench, smaller: str, larger: str) -> Figures:
     """The smaller table goes first, because a process seldom gives memory back."""
     work = partial(OPERATIONS[operation][1], bench)
@@ -127,7 +118,7 @@ def training(bench: Bench, path: str) -> Figures:
     return {"seconds": seconds, "passes": _rows_read(spark) / pyarrow.dataset.dataset(path).count_rows()}
 
 
-def in_turn(bench: Bench, *paths: str) -> Figures:
+def watch_main(bench: Bench, *paths: str) -> Figures:
     figures = {}
     for name, path in zip(MAIN, paths):
         work = partial(OPERATIONS[name][1], bench)
@@ -137,16 +128,15 @@ def in_turn(bench: Bench, *paths: str) -> Figures:
 
 
 JOBS = [
-    Job("small", small, _tables(SMALL, Data(10_000, minority=0.1))),
     *(
         Job(f"tenfold-{name}", partial(tenfold, name), tables, executors=2)
         for name in OPERATIONS
         for tables in [_tables([name], Data(400_000)) + _tables([name], Data(4_000_000))]
     ),
     *(Job(f"awkward-{data.kind}", awkward, (data,), executors=2) for data in AWKWARD.values()),
-    Job("executors-1", in_turn, _tables(MAIN, Data(2_000_000)), executors=1),
-    Job("executors-2", in_turn, _tables(MAIN, Data(2_000_000)), executors=2),
+    Job("executors-1", watch_main, _tables(MAIN, Data(2_000_000)), executors=1),
+    Job("executors-2", watch_main, _tables(MAIN, Data(2_000_000)), executors=2),
     *(Job(f"large-{name}", partial(large, name), _tables([name], ROWS_40M), executors=2) for name in OPERATIONS),
-    Job("I-train", training, (Data(1_000_000),), peer=True),  # In a process of its own, so that only its reads count.
-    Job("G-large", rare_event, (Data(40_000_000, minority=0.001, width=10),), executors=2),
+    Job("passes-train", training, (Data(1_000_000),), peer=True),  # Alone, so that only its reads count.
+    Job("large-rare-event", rare_event, (Data(40_000_000, minority=0.001, width=10),), executors=2),
 ]

@@ -10,93 +10,51 @@ from benchmarks import (
     history,
     neighbours,
     paths,
+    predicting,
     quality,
-    rare_event,
+    races,
     real_quality,
     samplers,
     scale,
     serving,
     shapes,
     speed,
+    workflows,
 )
 from benchmarks.harness import Figures
-from benchmarks.speed import Pairing
 
 Stored = dict[str, Figures]
 Rows = Iterator[list[str]]
 _MEMORY = {"driver": "Driver's Python", "driver JVM": "Driver's JVM", "worker": "Python worker"}
-_PAIRINGS = [*rare_event.PAIRINGS, *speed.PAIRINGS, *shapes.PAIRINGS, *samplers.PAIRINGS]
 _REQUEST_DIGITS = {"median": 1, "tail": 1, "rate": 0}
-_NOTES = {
-    "\\*": "One timed run, not a median.",
-    "†": "Measured in another run than ours, so the ratio is only a guide.",
-}
 
 
-def _in_words(ratio: float) -> str:
-    if ratio >= 1:
-        return f"{ratio:.1f}× faster"
-    return f"{1 / ratio:.1f}× slower"
-
-
-def _seconds(timing: Figures) -> str:
-    seconds = timing["seconds"]
-    if timing.get("stopped"):
-        return f"stopped at {seconds:.0f} s"
-    text = f"{seconds:.1f} s"
-    if seconds < 0.1:
-        text = f"{1000 * seconds:.2f} ms"
-    if len(timing.get("times", ())) == 1:
-        text += "\\*"
-    return text
+def _seconds(figures: Figures) -> str:
+    return f"{figures['seconds']:.1f} s"
 
 
 def _megabytes(size: float) -> str:
     return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
 
 
-def _compare_times(stored: Stored, pairings: list[Pairing]) -> Rows:
-    yield ["Workload", "Ours", "Beside", "Its time", "Ours is"]
-    for pairing in pairings:
-        if pairing.ours not in stored or pairing.other not in stored:
-            continue
-        ours = stored[pairing.ours]
-        other = stored[pairing.other]
-        mark = "" if ours["run"] == other["run"] else "†"
-        ours = ours.get(pairing.own_part, ours)
-        other = other.get(pairing.part, other)
-        ratio = _in_words(other["seconds"] / ours["seconds"])
-        if other.get("stopped"):
-            ratio = f"over {ratio}"
-        yield [pairing.workload, _seconds(ours), pairing.beside, _seconds(other) + mark, ratio]
-
-
 def _speed(stored: Stored) -> Rows:
-    return _compare_times(stored, [pairing for pairing in _PAIRINGS if pairing.published])
+    return races.tabulate([*speed.RACES, *workflows.RACES, *predicting.RACES], stored)
 
 
 def _more_speed(stored: Stored) -> Rows:
-    return _compare_times(stored, [pairing for pairing in _PAIRINGS if not pairing.published])
+    return races.tabulate([*speed.MORE_RACES, *shapes.RACES, *samplers.RACES], stored)
 
 
 def _paths(stored: Stored) -> Rows:
-    return _compare_times(stored, paths.PAIRINGS)
+    return races.tabulate(paths.RACES, stored)
 
 
 def _history(stored: Stored) -> Rows:
-    yield ["Beside", "Events", "Runs", "Seconds of", "Ours", "Theirs", "Theirs ÷ ours"]
-    for name, title in history.PEERS.items():
-        if name not in stored:
-            continue
-        for measure, words in {"clock": "the clock", "processor": "the processors"}.items():
-            ours = stored[name]["ours"][measure]
-            theirs = stored[name]["peer"][measure]
-            ratios = [their / our for our, their in zip(ours, theirs)]
-            ratio = f"{median(ratios):.2f}"
-            if len(ratios) > 1:
-                ratio += f" ({min(ratios):.2f} to {max(ratios):.2f})"
-            times = [f"{median(ours):.1f}", f"{median(theirs):.1f}"]
-            yield [title, f"{stored[name]['rows']:,}", str(len(ratios)), words, *times, ratio]
+    return races.tabulate(history.RACES, stored)
+
+
+def _workflows(stored: Stored) -> Rows:
+    return workflows.tabulate(stored)
 
 
 def _serving(stored: Stored) -> Rows:
@@ -142,16 +100,9 @@ def _helps(stored: Stored) -> Rows:
             yield [title, *(cell for learner in helping.LEARNERS for cell in cells(sets, learner, decision))]
 
 
-def _ranking(stored: Stored) -> Rows:
-    yield ["On the 500,000 held-out rows", "ROC area", "Average precision"]
-    for name, title in {"G-fit": "`RareEventClassifier`", "G-xgboost": "`xgboost.spark`"}.items():
-        if figures := stored.get(name):
-            yield [title, f"{figures['areaUnderROC']:.3f}", f"{figures['averagePrecision']:.3f}"]
-
-
 def _passes(stored: Stored) -> Rows:
     yield ["Rows", "Time", "Passes over the table", *_MEMORY.values(), "Shuffled"]
-    if figures := stored.get("G-large"):
+    if figures := stored.get("large-rare-event"):
         sizes = (_megabytes(figures[name]) for name in [*_MEMORY, "shuffled"])
         yield [f"{figures['rows']:,}", _seconds(figures), f"{figures['passes']:.1f}", *sizes]
 
@@ -185,10 +136,8 @@ def _rates(stored: Stored) -> Rows:
 
 def _commands(stored: Stored) -> Rows:
     yield ["Command", "Time", "Passes over the input"]
-    if found := stored.get("I-train"):
+    if found := stored.get("passes-train"):
         yield ["`spark-imbal train`, 1M rows, with a cold start", _seconds(found), f"{found['passes']:.1f}"]
-    if found := stored.get("I-compare"):
-        yield ["`compare`: 7 recipes, 5 folds, 9,857 loans", _seconds(found), ""]
 
 
 def _recall(stored: Stored) -> Rows:
@@ -238,15 +187,6 @@ def _published(stored: Stored) -> Rows:
     for name, found in stored.get("published", {}).get("sets", {}).items():
         theirs, ours = quality.PUBLISHED[name], found["fMeasure"]
         yield [name, f"{theirs:.3f}", f"{ours:.3f}", f"{ours - theirs:+.3f}"]
-
-
-def _small(stored: Stored) -> Rows:
-    yield ["Operation", "Time", "`LogisticRegression.fit`", "Ratio"]
-    if found := stored.get("small"):
-        for name in scale.SMALL:
-            ours, peer = found[name]["seconds"], found["peer"]["seconds"]
-            times = f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.1f}×"
-            yield [scale.OPERATIONS[name][0], *times]
 
 
 def _tenfold(stored: Stored) -> Rows:
@@ -302,7 +242,7 @@ def markdown(stored: Stored) -> dict[str, str]:
     if machine := stored.get("machine"):
         blocks["machine"] = f"Measured on {machine['hardware']}, with {machine['software']}."
     tables = [_events, _real, _losses, _rates, _quality, _published, _helps]
-    tables += [_speed, _more_speed, _ranking, _commands, _small, _paths]
+    tables += [_speed, _more_speed, _workflows, _commands, _paths]
     tables += [_history, _history_growth]
     tables += [_serving]
     tables += [_recall, _shrunken_recall, _billion, _neighbours]
@@ -311,9 +251,8 @@ def markdown(stored: Stored) -> dict[str, str]:
     for table in tables:
         header, *rows = table(stored)
         if rows:
-            text = "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-            notes = [f"{mark} {note}" for mark, note in _NOTES.items() if mark in text]
-            blocks[table.__name__.lstrip("_")] = "\n\n".join([text, *notes])
+            lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+            blocks[table.__name__.lstrip("_")] = "\n".join(lines)
     return blocks
 
 

@@ -41,10 +41,26 @@ def test_the_benchmarks_write_a_figure_into_their_page(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from benchmarks import runner, tables
 
-    stored = {"A-smote-2m": {"seconds": 2.0, "run": "today"}, "A-imblearn-2m": {"seconds": 9.0, "run": "today"}}
+    # The turns' ratios are 4.5, 2 and 5, although the medians' own ratio is 4.
+    times = {"ours": {"clock": [2.0, 4.0, 1.0]}, "imbalanced-learn": {"clock": [9.0, 8.0, 5.0]}}
+    times["the floor"] = {"clock": [1.0, 1.0, 0.8]}
+    stored = {"speed-smote": {"rows": 2_000, "times": times}}
     assert stored.keys() <= runner.JOBS.keys()
     page = tables.fill_page((ROOT / "docs/benchmarks.md").read_text(encoding="utf-8"), tables.markdown(stored))
-    assert "| 2.0 s | pandas + imbalanced-learn | 9.0 s | 4.5× faster |" in page
+    assert "| 2,000 | 2.00 s | imbalanced-learn | 8.00 s | 4.5× faster (2.0 to 5.0) |" in page
+    assert "| the floor | 1.00 s | 2.0× slower (1.2 to 4.0) |" in page
+
+
+def test_the_benchmarks_time_ours_and_the_peer_in_turn(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks import harness, races
+
+    monkeypatch.setattr(harness, "FOLDER", tmp_path)
+    calls = []
+    entrants = {title: lambda _, title=title: calls.append(title) for title in ("ours", "peer")}
+    times = races.time_in_turn(harness.Bench(shrink=1, repeats=3), entrants, str(tmp_path))
+    assert calls == ["ours", "peer"] * 4  # The first turn warms both up.
+    assert [len(each["clock"]) for each in times.values()] == [3, 3]
 
 
 @pytest.mark.slow
