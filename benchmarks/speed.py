@@ -49,6 +49,7 @@ RACES = [
     ),
     Race("speed-ensemble-scoring", "EasyEnsemble scoring", ROWS_1M, _enter_ensemble_scoring),
     Race("speed-smote", "SMOTE, 10% minority", _LARGE_MINORITY, _enter_smote),
+    Race("speed-smote-small", "SMOTE", ROWS_400K, _enter_smote),
     Race("speed-borderline", "Borderline-SMOTE", ROWS_1M, beside(ours.borderline, {IMBLEARN: peers.borderline})),
     Race("speed-wide", "SMOTE, 3,000 columns", WIDE, enter_smote_and_floor),
     Race("speed-metrics", "Every metric", _SCORES, beside(ours.evaluate, {"MLlib's exact ROC area": peers.roc_area})),

@@ -3,6 +3,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from quick import QUICK_JAVA
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "loans.ipynb"
 
@@ -28,7 +29,8 @@ def test_the_notebook_is_stored_without_outputs():
 
 
 @pytest.mark.slow
-def test_the_notebook_goes_from_a_raw_table_to_a_saved_model(tmp_path):
+def test_the_notebook_goes_from_a_raw_table_to_a_saved_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_SUBMIT_OPTS", QUICK_JAVA)
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(CHECKS))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(tmp_path)}}).execute()
