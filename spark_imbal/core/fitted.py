@@ -21,7 +21,7 @@ from spark_imbal.kernels.features.derived import DerivedEncoder
 from spark_imbal.kernels.features.encoding import Encoder
 from spark_imbal.kernels.metrics.drift import Profile
 from spark_imbal.kernels.privacy import HANDFUL
-from spark_imbal.kernels.trees.margins import average_margins, load_booster
+from spark_imbal.kernels.trees.margins import average_margins, join_boosters, load_booster
 from spark_imbal.kernels.trees.members import Member, SparkMember, TreeMember, XGBoostMember, make_mean_scorer
 
 AnyClassifier = TypeVar("AnyClassifier", bound="FittedClassifier")
@@ -110,7 +110,7 @@ class FittedClassifier(Fitted):
         return [Output(settings["rawPredictionCol"], "raw", 0, tag), *rules.list_verdict_outputs(settings, tag)]
 
     def apply(self, values: list[Any]) -> list[Any]:
-        probabilities = self.encoder.average(self.to_arrow(values), self.score_matrix)
+        probabilities = self._average(values, self.score_matrix)
         return [probabilities, self._decide(probabilities)]
 
     def describe(self) -> Description:
@@ -129,6 +129,10 @@ class FittedClassifier(Fitted):
         if self.encoder.is_vector:
             return list(values[0])
         return [pa.array(column) if isinstance(column, np.ndarray) else column for column in values]
+
+    def _average(self, values: list[Any], score: Callable[[Matrix], np.ndarray]) -> np.ndarray:
+        """The encoder reads NumPy's numbers as well as Arrow's, and converting them costs a request dearly."""
+        return self.encoder.average(values[0] if self.encoder.is_vector else values, score)
 
     def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         return rules.decide_likeliest(list(probabilities.T), self.positive)
@@ -203,15 +207,22 @@ class FittedRareEvent(FittedClassifier):
 
     def margins(self, boosters: list[Any], rows: Matrix) -> np.ndarray:
         """Of rows of the encoder's matrix. The probabilities are their softmax."""
-        return self.intercepts + self.slope * average_margins(boosters, rows)
+        return self.intercepts + self.slope * average_margins(boosters, rows, len(self.classes))
+
+    def prepare(self) -> None:
+        """Joining the boosters pays for a ``Predictor``'s small requests, and would only delay a task of Spark's."""
+        if len(self._loaded) > 1:
+            vars(self)["_loaded"] = [join_boosters(self._loaded)]
+
+    @cached_property
+    def _loaded(self) -> list[Any]:
+        return self.boosters()
 
     @cached_property
     def score_matrix(self) -> Callable[[Matrix], np.ndarray]:
-        boosters = self.boosters()
-
         def score(rows: Matrix) -> np.ndarray:
             # SciPy's softmax spends longer on its checks than a single row takes.
-            margins = self.margins(boosters, rows)
+            margins = self.margins(self._loaded, rows)
             odds = np.exp(margins - margins.max(axis=1, keepdims=True))
             return odds / odds.sum(axis=1, keepdims=True)
 
@@ -256,7 +267,7 @@ class FittedTree(FittedClassifier):
             votes = tree.decision[leaves, None] == np.arange(classes)
             return np.column_stack([tree.shares[leaves], votes]).astype(np.float64)
 
-        shares_and_votes = self.encoder.average(self.to_arrow(values), read_leaves)
+        shares_and_votes = self._average(values, read_leaves)
         decisions = shares_and_votes[:, classes:].argmax(axis=1)
         return [shares_and_votes[:, :classes], decisions.astype(np.float64)]
 

@@ -34,8 +34,10 @@ def integer_type(kind: pa.DataType) -> pa.DataType:
     return pa.int64()
 
 
-def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def numbers(column: pa.Array | pa.ChunkedArray | np.ndarray) -> np.ndarray:
     """Doubles, with NaN for null. Dates and times count in their own unit."""
+    if isinstance(column, np.ndarray):
+        return column.astype(np.float64, copy=False)
     column = whole(column)
     if isinstance(column, pa.DoubleArray):
         return column.to_numpy(zero_copy_only=False)
@@ -49,10 +51,16 @@ def codes(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     from pandas.util import hash_array
 
     encoded = whole(column).dictionary_encode()
-    names = encoded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False)
-    hashes = hash_array(names, categorize=False).view(np.int64) | 1  # Odd, and so never MISSING.
+    names = encoded.dictionary
+    if not pa.types.is_string(names.type):
+        names = names.cast(pa.string())
+    hashes = (
+        hash_array(names.to_numpy(zero_copy_only=False), categorize=False).view(np.int64) | 1
+    )  # Odd, and so never MISSING.
     if pa.types.is_floating(column.type):
         hashes[np.isnan(numbers(encoded.dictionary))] = MISSING
+    if not encoded.null_count:
+        return hashes[encoded.indices.to_numpy()]
     return np.append(hashes, MISSING)[encoded.indices.fill_null(len(hashes)).to_numpy()]
 
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,6 +28,23 @@ def normalise_words(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pc.min(pc.binary_length(words)).as_py() == 0:
         words = pc.if_else(pc.equal(words, ""), None, words)
     return words
+
+
+class Vocabulary:
+    """Words that a model knows by their places."""
+
+    def __init__(self, words: list[str]) -> None:
+        self._words = pa.array([*words, None], pa.string())
+        self._places: dict[str | None, float] = {word: place for place, word in enumerate(words)}
+        self._places[None] = np.nan
+
+    def find(self, words: pa.Array) -> np.ndarray:
+        """Each word's place, with NaN for null and infinity for a word that is not known."""
+        if len(words) <= _FEW_WORDS:
+            return np.array([self._places.get(word, np.inf) for word in words.to_pylist()])
+        places = arrays.numbers(pc.index_in(words, self._words))
+        places = np.where(np.isnan(places), np.inf, places)
+        return np.where(places == len(self._words) - 1, np.nan, places)
 
 
 def _are_normal(column: pa.Array | pa.ChunkedArray) -> bool:

@@ -44,13 +44,14 @@ class Request:
     def __len__(self) -> int:
         return len(self.records if self.table is None else self.table)
 
-    def write(self, output: Output, results: list[Any]) -> None:
-        """Keep one of a stage's outputs, from what its ``apply`` returned."""
-        result = results[output.result]
-        if output.kind == "score":
-            assert output.tag is not None
-            result = result[:, output.tag.positive]
-        self.written[output.column] = (output, result)
+    def write(self, outputs: list[Output], results: list[Any]) -> None:
+        """Keep a stage's outputs, from what its ``apply`` returned."""
+        for output in outputs:
+            result = results[output.result]
+            if output.kind == "score":
+                assert output.tag is not None
+                result = result[:, output.tag.positive]
+            self.written[output.column] = (output, result)
 
     def read(self, wanted: Input) -> Any:
         """What a stage's ``apply`` gets for this input."""
@@ -125,6 +126,8 @@ class Request:
             raise _make_absence_error(name, list(self.records[place]), holder) from None
 
     def _read_numbers(self, name: str) -> np.ndarray:
+        if name in self.written and self.written[name][0].kind == "number":
+            return np.asarray(self.written[name][1], dtype=np.float64)
         column = self.get_column(name)
         if isinstance(column, list) or column.dtype.kind not in "iuf":
             return np.array(values.read_each(values.read_number, column, name, "a number"), dtype=np.float64)

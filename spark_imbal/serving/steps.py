@@ -19,8 +19,7 @@ class Step:
 
     def run(self, request: Request) -> None:
         results = self.stage.apply([request.read(each) for each in self.inputs])
-        for output in self.outputs:
-            request.write(output, results)
+        request.write(self.outputs, results)
 
 
 def plan_steps(records: Iterable[StageRecord]) -> list[Step]:

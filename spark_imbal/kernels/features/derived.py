@@ -136,11 +136,14 @@ class DerivedEncoder(Encoder):
             return super()._arrange(rows)
         coded = rows.copy(order="F")
         for index, table in zip(self.rated_words, self.rates):
-            is_missing = np.isin(rows[:, index], np.flatnonzero(table.keys == arrays.MISSING))
+            is_missing = rows[:, index] == table.place_of_missing
             coded[np.isfinite(rows[:, index]), index] = np.inf
             coded[is_missing, index] = np.nan
-        for index, words in self.vocabularies.items():
-            coded[:, index] = np.nan_to_num(coded[:, index], nan=len(words), posinf=len(words) + 1)
+        categories = list(self.vocabularies)
+        sizes = np.array([len(words) for words in self.vocabularies.values()], dtype=np.float32)
+        places = coded[:, categories]
+        # Infinity is the only place past a vocabulary's end.
+        coded[:, categories] = np.where(np.isnan(places), sizes, np.minimum(places, sizes + 1))
         return coded
 
 

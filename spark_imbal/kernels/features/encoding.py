@@ -17,7 +17,7 @@ from spark_imbal.kernels.features.stand_ins import Evidence, StandIns
 from spark_imbal.kernels.features.units import choose_sparse_scales, choose_unit_if_needed
 from spark_imbal.kernels.privacy import HANDFUL
 from spark_imbal.kernels.random.quotas import spread
-from spark_imbal.kernels.words import normalise_words
+from spark_imbal.kernels.words import Vocabulary, normalise_words
 
 MAX_CATEGORIES = 255
 """Rarer categories than these count as unseen."""
@@ -243,16 +243,13 @@ class Encoder:
         return {index: arrays.numbers(columns[index]) for index in numeric}
 
     @cached_property
-    def _words(self) -> dict[int, pa.Array]:
-        """Each vocabulary, and then null."""
-        return {index: pa.array([*words, None], pa.string()) for index, words in self.vocabularies.items()}
+    def _vocabularies(self) -> dict[int, Vocabulary]:
+        return {index: Vocabulary(words) for index, words in self.vocabularies.items()}
 
     def _read_plain_columns(self, columns: list[pa.Array]) -> np.ndarray:
         rows = np.empty((len(columns[0]), self.width), dtype=np.float32, order="F")
-        for index, words in self._words.items():
-            places = arrays.numbers(pc.index_in(self.to_words(columns[index]), words))
-            places = np.where(np.isnan(places), np.inf, places)
-            rows[:, index] = np.where(places == len(words) - 1, np.nan, places)
+        for index, vocabulary in self._vocabularies.items():
+            rows[:, index] = vocabulary.find(self.to_words(columns[index]))
         numeric = [index for index in range(self.width) if index not in self.vocabularies]
         # A short batch is converted in one call, which costs a single request far less than one for each column.
         step = _VALUES_AT_ONCE // max(len(rows), 1) + 1

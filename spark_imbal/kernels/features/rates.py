@@ -4,9 +4,11 @@ Rows are summed by value, fold and class, so that a training row can take its ra
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from spark_imbal.kernels.arrays import MISSING
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.privacy import HANDFUL
 
@@ -79,6 +81,12 @@ class RateTable:
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Each key's row of ``features``."""
         return _find(self.keys, keys)
+
+    @cached_property
+    def place_of_missing(self) -> int:
+        """The row of ``features`` for a missing value, or -1 if too few rows had one."""
+        places = np.flatnonzero(self.keys == MISSING)
+        return int(places[0]) if len(places) else -1
 
     def count_rows(self, keys: np.ndarray) -> np.ndarray:
         """The training rows that had each key, or 0 if it was not kept."""

@@ -8,7 +8,7 @@ neither a burst nor the unit of time can make a page large.
 
 import os
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from spark_imbal.kernels.history.ledger import Entries, Quantity, pair_up
+from spark_imbal.kernels.history.ledger import Entries, Quantity
 from spark_imbal.kernels.history.past import Events, Past
 
 FIRST, LAST, LATEST, ID, SECOND_ID, PAGE = range(6)
@@ -26,6 +26,7 @@ _NONE = -(2**15)
 """How a page writes the parts of a ``Quantity`` that are None."""
 _ROOT = 0
 _NUMBER = struct.Struct("<q")
+_PAGE_AT = PAGE * _NUMBER.size
 
 Position = tuple[float, int, int]
 """An entry's time and id, by which a tree is ordered."""
@@ -141,32 +142,52 @@ def enter_in_books(times: np.ndarray, labels: np.ndarray, arrivals: np.ndarray) 
     return [(ledger.entities, ledger.times) for ledger in past]
 
 
-def read_tiles(pages: Pages, trees: Sequence[bytes], edges: np.ndarray, none: Tiles) -> tuple[Tiles, np.ndarray]:
-    """Tiles that cover these trees and hold no edge, and each one's tree. It asks for pages once for each level.
+def read_tiles(
+    pages: Pages, trees: Sequence[bytes], edges: Sequence[list[float]], none: Tiles
+) -> tuple[Tiles, np.ndarray]:
+    """Tiles that cover these trees and hold none of their edges, and each one's tree.
 
-    ``edges`` are sorted pairs of a tree's place and a time.
+    It asks for pages once for each level. They stay bytes until the end, as a call of NumPy costs more than a page.
     """
-    found = [none]
-    found_owners = [np.empty(0, np.intp)]
+    # For each layout, as it is written: runs of tiles, and the tree and the number of tiles of each run.
+    found: dict[bytes, list[tuple[bytes, int, int]]] = defaultdict(list)
     roots = pages.get([tree + _NUMBER.pack(_ROOT) for tree in trees])
-    level = [(place, page) for place, page in enumerate(roots) if page]
+    level = [(page, place, edges[place]) for place, page in enumerate(roots) if page]
     while level:
-        parts = [Tiles.decode(page) for _, page in level]
-        tiles = Tiles.join(parts)
-        owners = np.repeat([place for place, _ in level], [part.size for part in parts])
-        first = tiles.get_times(FIRST)
-        last = tiles.get_times(LAST)
-        wide = np.flatnonzero(first < last)
-        edges_before = np.searchsorted(edges, pair_up(owners[wide], first[wide]), "left")
-        cut = wide[edges_before < np.searchsorted(edges, pair_up(owners[wide], last[wide]), "right")]
-        is_whole = np.ones(tiles.size, dtype=bool)
-        is_whole[cut] = False
-        found.append(tiles.take(is_whole))
-        found_owners.append(owners[is_whole])
-        places = owners[cut].tolist()
-        keys = [trees[place] + _NUMBER.pack(page) for place, page in zip(places, tiles.cells[cut, PAGE].tolist())]
-        level = list(zip(places, _get_all(pages, keys)))
-    return Tiles.join(found), np.concatenate(found_owners)
+        keys = []
+        below = []
+        for page, place, own_edges in level:
+            amounts = int.from_bytes(page[:4], "little")
+            start = 4 + 4 * amounts
+            width = _NUMBER.size * (_AMOUNTS + amounts)
+            runs = found[page[:start]]
+            for at, inside in _find_cut_tiles(page, start, width, own_edges):
+                runs.append((page[start:at], place, (at - start) // width))
+                start = at + width
+                keys.append(trees[place] + page[at + _PAGE_AT : at + _PAGE_AT + _NUMBER.size])
+                below.append((place, inside))
+            runs.append((page[start:], place, (len(page) - start) // width))
+        level = [(page, *each) for page, each in zip(_get_all(pages, keys), below)]
+
+    parts = [Tiles.decode(b"".join([layout, *(run[0] for run in runs)])) for layout, runs in found.items()]
+    every = [run for runs in found.values() for run in runs]
+    owners = np.array([run[1] for run in every], np.intp).repeat([run[2] for run in every])
+    return Tiles.join(parts or [none]), owners
+
+
+def _find_cut_tiles(page: bytes, start: int, width: int, edges: list[float]) -> list[tuple[int, list[float]]]:
+    """Where each tile begins that an edge falls in, and those edges, in order."""
+    if _NUMBER.unpack_from(page, start + _PAGE_AT) == (0,):  # A page of single events.
+        return []
+    times = np.frombuffer(page, "<f8", offset=start).reshape(-1, width // _NUMBER.size)
+    firsts = times[:, FIRST].tolist()
+    lasts = times[:, LAST].tolist()
+    cut = defaultdict(list)
+    for edge in edges:
+        for tile in range(bisect_left(lasts, edge), bisect_right(firsts, edge)):
+            if firsts[tile] < lasts[tile]:
+                cut[start + tile * width].append(edge)
+    return sorted(cut.items())
 
 
 def _get_all(pages: Pages, keys: list[bytes]) -> list[bytes]:

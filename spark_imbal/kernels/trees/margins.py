@@ -1,5 +1,6 @@
 """XGBoost in margins: a column for each class, whose softmax is the probabilities."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,9 +65,47 @@ def margins_of(booster: Any, rows: Matrix) -> np.ndarray:
     return margins.astype(np.float64)
 
 
-def average_margins(boosters: list[Any], rows: Matrix) -> np.ndarray:
-    """The mean of the boosters' margins, rows by classes."""
-    return np.mean([margins_of(booster, rows) for booster in boosters], axis=0)
+def join_boosters(boosters: list[Any]) -> Any:
+    """One booster with a margin for each margin of these, to the last bit. It is slow to make, and only predicts.
+
+    For a few rows, calling XGBoost costs more than walking the trees does.
+    """
+    saved = [json.loads(booster.save_raw("json")) for booster in boosters]
+    trees: list[dict[str, Any]] = []
+    margin_of_tree: list[int] = []
+    starts: list[float] = []
+    for each in saved:
+        model = each["learner"]["gradient_booster"]["model"]
+        shape = each["learner"]["learner_model_param"]
+        trees += model["trees"]
+        margin_of_tree += [len(starts) + margin for margin in model["tree_info"]]
+        starts += json.loads(shape["base_score"])
+
+    # The last one becomes the joined one, with all the trees as one round.
+    model["trees"] = [tree | {"id": number} for number, tree in enumerate(trees)]
+    model["tree_info"] = margin_of_tree
+    model["iteration_indptr"] = [0, len(trees)]
+    model["gbtree_model_param"]["num_trees"] = str(len(trees))
+    shape["base_score"] = json.dumps(starts, separators=(",", ":"))
+    shape["num_target" if shape["num_class"] == "0" else "num_class"] = str(len(starts))
+    return load_booster(json.dumps(saved[-1]).encode())
+
+
+def average_margins(boosters: list[Any], rows: Matrix, classes: int) -> np.ndarray:
+    """The mean of the members' margins, rows by classes. A booster is one member, or several that were joined."""
+    if isinstance(rows, np.ndarray):
+        rows = np.ascontiguousarray(rows)
+    width = 1 if classes == 2 else classes  # Of two classes, the first has the margin 0.
+    total = np.zeros((rows.shape[0], classes))
+    if not len(total):  # XGBoost's answer for no rows has no columns.
+        return total
+    members = 0
+    for booster in boosters:
+        margins = booster.inplace_predict(rows, predict_type="margin", validate_features=False, strict_shape=True)
+        for start in range(0, margins.shape[1], width):
+            total[:, -width:] += margins[:, start : start + width]
+            members += 1
+    return total / members
 
 
 def choose_objective(classes: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from spark_imbal.core.errors import ImbalError, StoreError
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.servable import Output
 from spark_imbal.core.stages.history import measure_window
-from spark_imbal.kernels.history.ledger import Ledger, pair_up
+from spark_imbal.kernels.history.ledger import Ledger
 from spark_imbal.kernels.history.measures import COUNTS
 from spark_imbal.kernels.history.past import Past
 from spark_imbal.kernels.history.tiles import Tiles, make_no_tiles, name_tree, read_tiles
@@ -61,7 +62,7 @@ class LivePast:
         every: Any = _EachWindow(self._windows)
         measurer = history.make_measurer(list(kinds.values()))
         self._measurer = measurer._replace(measures=[each._replace(window=every) for each in measurer.measures])
-        self._sources = [
+        sources = [
             (
                 list(kinds).index((each.kind, each.value)),
                 history.entities.index(each.entity),
@@ -69,9 +70,10 @@ class LivePast:
             )
             for each in self.columns
         ]
+        self._sources = tuple(np.array(sources, np.intp).reshape(-1, 3).T)
         self._outputs = [Output(each.name, "number", number) for number, each in enumerate(self.columns)]
-        self._edges = np.unique([window for _, window in history.make_measurer(self.columns).list_edges()])
-        self._delays = np.array([0.0, history.delay, history.delay])
+        self._edges = sorted({window for _, window in history.make_measurer(self.columns).list_edges()})
+        self._delays = (0.0, history.delay, history.delay)
         self._no_tiles = make_no_tiles(len(history.valueCols))
 
     def check(self) -> Filled:
@@ -89,9 +91,8 @@ class LivePast:
         for start in range(0, len(request), LIMITS.store_rows_at_once):
             rows = slice(start, start + LIMITS.store_rows_at_once)
             measured[:, rows] = self._measure(Queries(*(each[rows] for each in queries)))
-        results = [measured[measure, :, entity, window] for measure, entity, window in self._sources]
-        for output in self._outputs:
-            request.write(output, results)
+        measures, entities, windows = self._sources
+        request.write(self._outputs, list(measured[measures, :, entities, windows]))
 
     def collect_columns(self, request: Request) -> dict[str, np.ndarray]:
         """What ``run`` added, with counts as whole numbers, as in Spark."""
@@ -107,25 +108,29 @@ class LivePast:
         numbers = np.array(
             [places.setdefault(each, len(places)) for row in queries.keys.tolist() for each in enumerate(row)]
         )
-        trees = [name_tree(kind, book, key) for kind, key in places for book in range(_BOOKS)]
-        times = np.repeat(queries.times, kinds)
-        # An edge for each row, book and window.
-        edges = (times[:, None] - self._delays)[:, :, None] - self._edges
-        of_trees = np.repeat(_BOOKS * numbers[:, None] + np.arange(_BOOKS), len(self._edges))
-        sorted_edges = np.sort(pair_up(of_trees, edges.ravel()))
+        trees = [name_tree(kind, book, key) for book in range(_BOOKS) for kind, key in places]
+        times = queries.times.repeat(kinds)
+        own_times: list[list[float]] = [[] for _ in places]
+        for number, time in zip(numbers.tolist(), times.tolist()):
+            own_times[number].append(time)
+        edges = [
+            [time - delay - window for time in own for window in self._edges]
+            for delay in self._delays
+            for own in own_times
+        ]
 
         def read(transaction: Transaction) -> tuple[Tiles, np.ndarray]:
             _, contents = self._open(transaction)
             self._require_past(queries.times, contents.filled, contents.read_progress())
-            return read_tiles(contents.records, trees, sorted_edges, self._no_tiles)
+            return read_tiles(contents.records, trees, edges, self._no_tiles)
 
         tiles, owners = self.store._transact(read)
-        entities, books = np.divmod(owners, _BOOKS)
-        in_books = [np.flatnonzero(books == book) for book in range(_BOOKS)]
-        past = Past(*(Ledger.of_entries(tiles.take(own).to_entries(entities[own])) for own in in_books))
+        # One ledger holds all the trees. Each book sees it with the keys moved, so that its own are the entities'.
+        whole = Ledger.of_entries(tiles.to_entries(owners))
+        past = Past(*(replace(whole, entities=whole.entities - book * len(places)) for book in range(_BOOKS)))
         windows = len(self._windows)
-        values = np.repeat(queries.values, kinds * windows, axis=0)
-        measured = self._measurer.measure(past, np.repeat(numbers, windows), np.repeat(times, windows), values)
+        values = queries.values.repeat(kinds * windows, axis=0)
+        measured = self._measurer.measure(past, numbers.repeat(windows), times.repeat(windows), values)
         return measured.reshape(-1, rows, kinds, windows)
 
     def _open(self, transaction: Transaction) -> tuple[Head, Contents]:

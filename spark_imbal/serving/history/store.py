@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from spark_imbal.core.errors import ImbalError, StoreError, listed
@@ -90,7 +90,7 @@ class Store:
         (text,) = KeySpace(transaction, HEAD_SPACE).get([HEAD])
         if text is None:
             return Head()
-        saved = json.loads(text)
+        saved = _parse_head(text)
         if saved["format"] > FORMAT_VERSION:
             raise StoreError(
                 f"The history store {self._database.name} is of format version {saved['format']}, which is newer than"
@@ -127,6 +127,12 @@ class Store:
             for space in Spaces.of_generation(generation):
                 self._database.drop(space)
             self._transact(partial(strike_off, generation), writes=True)
+
+
+@lru_cache(16)
+def _parse_head(text: bytes) -> dict[str, Any]:
+    """Every request reads the head, which seldom changes. Nothing alters what this returns."""
+    return dict(json.loads(text))
 
 
 def _open_database(address: Any, timeout: float) -> Database:
