@@ -20,6 +20,7 @@ from spark_imbal.engine.delivery import to_seconds
 from spark_imbal.engine.frames import Batches, collect, local_frame
 from spark_imbal.engine.made_rows import flag_made_rows, is_sampled, mark_as_sampled
 from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.packing import pack
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block, by_value, take
@@ -38,21 +39,29 @@ def hold(df: DataFrame, rows: int) -> Held | None:
 
 def gather(df: DataFrame, rows: int) -> Held | None:
     """``hold``, for a caller that has taken what it needs of a sampler's marks."""
-    if not 0 < rows <= LIMITS.held_rows or not _can_hold(df):
+    if not 0 < rows <= LIMITS.held_rows:
+        return None
+    return gather_within(df, rows, LIMITS.held_bytes)
+
+
+def gather_within(df: DataFrame, rows: int, most_bytes: int) -> Held | None:
+    """``gather``, under another cap."""
+    if not _can_hold(df):
         return None
     readings = list(_list_readings(df))
-    room = min(LIMITS.held_bytes // rows, _MOST_ROW_BYTES) - VALUE_BYTES * (len(df.columns) + len(readings))
+    room = min(most_bytes // rows, _MOST_ROW_BYTES) - VALUE_BYTES * (len(df.columns) + len(readings))
     if room < 0:
         return None
     sent = _keep_rows_within(df, room)
     if readings:
         prefix = free_name(df, f"{PREFIX}reading")
         sent = sent.select("*", *[value.alias(f"{prefix}{place}") for place, (_, _, value) in enumerate(readings)])
+    sent, unpack = pack(sent)
     gathered = collect(sent)
     if len(gathered) != rows:  # Some row is too long, or the table has changed since it was counted.
         return None
 
-    columns = [whole(each) for each in gathered.columns]
+    columns = [whole(each) for each in unpack(gathered).columns]
     values = pa.table(columns[: len(df.columns)], names=df.columns)
     held = Held(values, df.schema, df.sparkSession, Readings(partial(_evaluate, df.sparkSession)))
     for (field, what, _), results in zip(readings, columns[len(df.columns) :], strict=True):

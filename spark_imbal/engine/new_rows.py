@@ -1,11 +1,31 @@
 """Whole rows of a user's table on their way through Python, where new ones are made from them."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.portable import cast_to, find_stand_ins
 from spark_imbal.engine.table import Table
+
+_MOST_ROWS_AT_ONCE = 2**14
+
+
+def list_children(
+    times: np.ndarray, row_bytes: float, task: int = 0, tasks: int = 1
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A task's share of the children, a batch at a time: each one's place in ``times``, and its number from 0."""
+    ends = np.cumsum(times)
+    first = ends[-1] * task // tasks
+    last = ends[-1] * (task + 1) // tasks
+    step = int(np.clip(CHUNK_BYTES // row_bytes, 1, _MOST_ROWS_AT_ONCE))
+    for start in range(first, last, step):
+        children = np.arange(start, min(start + step, last))
+        parents = np.searchsorted(ends, children, side="right")
+        yield parents, children - ends[parents] + times[parents]
 
 
 class RowMaker:

@@ -129,6 +129,8 @@ class Table:
 
     def compact(self, frame: DataFrame) -> DataFrame:
         """The table's keyed rows, for Python. A shuffle of many tiny partitions costs less than a task for each."""
+        if isinstance(frame, Held):
+            return frame
         values = self.rows * max(self.features.stored, LEAST_ROW_VALUES)
         if self._partitions < LIMITS.many_partitions or values > self._partitions * LIMITS.values_in_tiny_partition:
             return frame

@@ -1,7 +1,7 @@
 """The sample of a table that the driver holds, and the space in which distances are measured."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from spark_imbal.engine.blocks import RowStats, as_blocks, hold_stats
 from spark_imbal.engine.frames import is_among
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import PREFIX, pick_columns
-from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.blocks import Block, LocalBlocks
 from spark_imbal.kernels.neighbours.cells import fair_order, sketch
 from spark_imbal.kernels.neighbours.space import Space
 
@@ -68,9 +68,11 @@ class DriverSample:
             known = {name: rows[name].to_numpy() for name in ("cohort", "key")}
             return known | {name: measure(rows) for name, measure in measures.items()}
 
-        narrow = pick_columns(
-            self._rows.frame.where(is_among("cohort", cohorts)), table.features.columns, "cohort", "key"
-        )
+        frame = self._rows.frame
+        if isinstance(frame, Held):
+            wanted = frame.values.filter(np.isin(frame.read("cohort"), cohorts))
+            return nullcontext(RowStats(LocalBlocks([note(wanted)]), frame.sparkSession))
+        narrow = pick_columns(frame.where(is_among("cohort", cohorts)), table.features.columns, "cohort", "key")
         return hold_stats(as_blocks(narrow, note), int(table.sizes[cohorts].sum()), 0)
 
 

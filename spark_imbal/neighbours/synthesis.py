@@ -11,9 +11,8 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.schema import sql_for_column
 from spark_imbal.engine.draws import with_allocation
-from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.naming import PREFIX
-from spark_imbal.engine.new_rows import RowMaker
+from spark_imbal.engine.new_rows import RowMaker, list_children
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.interpolation import build_makers
 from spark_imbal.kernels.neighbours.space import SearchFeatures
@@ -27,7 +26,6 @@ _PARTNER_SALT = 0
 _STEP_SALT = 1
 _RIVAL_STEP = 0.5
 """The most of the way to a row of another class that a child moves."""
-_MOST_ROWS_AT_ONCE = 2**14
 
 
 class Parents(NamedTuple):
@@ -45,7 +43,7 @@ def choose_even_parents(search: Search, added: np.ndarray) -> Parents:
     """Every row of a cohort is a parent equally often, give or take one."""
     sizes = search.table.sizes
     allocations = [([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)]
-    return Parents(with_allocation(search.rows, allocations, "times"), added)
+    return Parents(with_allocation(search.parents, allocations, "times"), added)
 
 
 def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:
@@ -95,15 +93,12 @@ class _Synthesis:
         copied = {name: arrays.whole(graph.table[name].take(graph.queries)) for name in self.names if name not in make}
         ids = arrays.whole(partners[self.id_name]) if self.id_name else None
         row_bytes = partners.nbytes / len(partners) + sum(each.nbytes for each in copied.values()) / len(graph.queries)
-        rows_at_once = int(np.clip(CHUNK_BYTES / 4 // row_bytes, 1, _MOST_ROWS_AT_ONCE))
 
-        ends = np.cumsum(graph.table["times"].to_numpy()[graph.queries])
-        for start in range(0, ends[-1], rows_at_once):
-            children = np.arange(start, min(start + rows_at_once, ends[-1]))
-            seed = np.searchsorted(ends, children, side="right")
+        times = graph.table["times"].to_numpy()[graph.queries]
+        for seed, number in list_children(times, row_bytes):
             parent = graph.queries[seed]
             # A child's key comes from its parent's and from its number among that parent's children.
-            keys = mix(graph.keys[parent], children - ends[seed])
+            keys = mix(graph.keys[parent], number - times[seed])
             choice = (uniform(keys, _PARTNER_SALT) * choices.shape[1]).astype(np.intp)
             partner = choices[seed, choice]
             steps = self._draw_steps(graph, keys, parent, choice)

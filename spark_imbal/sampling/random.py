@@ -102,9 +102,10 @@ class RandomOverSampler(Sampler):
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         table = rows.table
-        copies = draw_rows(rows, (final - table.sizes).tolist(), [True] * len(final))
+        added = final - table.sizes
         if self._reads_features():
-            return self._with_added(table, smooth_copies(rows, copies, self.getShrinkage()))
+            return self._with_added(table, smooth_copies(rows, added, self.getShrinkage()))
+        copies = draw_rows(rows, added.tolist(), [True] * len(added))
         ends = []
         if self.getOriginCol():
             # A copy's parent and its neighbour are both the row that it copies.
