@@ -157,3 +157,14 @@ def test_smote_boosts_children_lie_toward_neighbours_and_carry_the_missing_weigh
     assert list(drawn["bins"][:, 1]) == [0, 1] + [2] * 5 + [3] * 5
     assert drawn["bins"][2:7, 0].max() <= 50 and set(drawn["bins"][7:, 0]) == {200}
     assert list(drawn["bins"][2:7, 0]) != list(other["bins"][2:7, 0])
+
+
+@pytest.mark.parametrize("clusters", [1, 2, 9])
+def test_k_means_ends_where_each_centre_is_the_mean_of_the_rows_nearest_to_it(clusters):
+    random = np.random.default_rng(clusters)
+    rows = random.normal(size=(400, 2))
+    weights = random.uniform(1, 9, 400)
+    centres = kmeans.k_means(rows, weights, clusters, 0)
+    nearest = np.square(rows[:, None] - centres).sum(axis=2).argmin(axis=1)
+    expected = [np.average(rows[nearest == each], axis=0, weights=weights[nearest == each]) for each in range(clusters)]
+    np.testing.assert_allclose(centres, expected)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.cells import cluster_of
+from spark_imbal.kernels.neighbours.cells import cluster_of, nearest_centres
 
 _ROUNDS = 50
 _MOST_SPREAD = 1_000
@@ -24,14 +24,28 @@ def k_means(rows: np.ndarray, weights: np.ndarray, clusters: int, seed: int) -> 
     else:
         starts = np.random.default_rng(seed).choice(len(rows), clusters, replace=False, p=weights / weights.sum())
     centres = rows[starts]
-    before = np.empty(0)
+    cluster = np.full(len(rows), -1)
+    # At least how much nearer a row's own centre is than any other. While that is positive, it stays.
+    leads = np.zeros(len(rows))
     for _ in range(_ROUNDS):
-        cluster = _assign(rows, centres)
-        if np.array_equal(cluster, before):
+        doubtful = np.flatnonzero(leads <= 0)
+        found, squares = nearest_centres(rows[doubtful], centres, 2)
+        if np.array_equal(cluster[doubtful], found[:, 0]):
             break
-        centres = means(rows, cluster, weights)
-        before = cluster
+        cluster[doubtful] = found[:, 0]
+        leads[doubtful] = np.sqrt(squares[:, -1]) - np.sqrt(squares[:, 0])
+        used, cluster = np.unique(cluster, return_inverse=True)
+        moved = _share_within_clusters(cluster, weights) @ rows
+        shifts = np.linalg.norm(moved - centres[used], axis=1)
+        leads -= shifts[cluster] + shifts.max()
+        centres = moved
     return centres
+
+
+def _share_within_clusters(cluster: np.ndarray, weights: np.ndarray) -> sparse.csc_matrix:
+    """A row for each cluster, which holds its members' shares of its weight."""
+    shares = weights / np.bincount(cluster, weights)[cluster]
+    return sparse.csc_matrix((shares, cluster, np.arange(len(cluster) + 1)))
 
 
 def _assign(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -40,13 +54,10 @@ def _assign(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return cluster
 
 
-def means(rows: np.ndarray, cluster: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+def means(rows: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     """The mean of each cluster's finite values in each column, and NaN where it has none."""
-    if weights is None:
-        weights = np.ones(len(rows))
     known = np.isfinite(rows)
-    shares = weights / np.bincount(cluster, weights)[cluster]
-    members = sparse.csr_matrix((shares, (cluster, np.arange(len(rows)))))
+    members = _share_within_clusters(cluster, np.ones(len(rows)))
     with np.errstate(invalid="ignore"):
         return (members @ np.where(known, rows, 0)) / (members @ known)
 
