@@ -38,8 +38,10 @@ def smooth_copies(rows: Keyed, added: np.ndarray, shrinkage: float) -> DataFrame
         for part in parts:
             keys = mix(part["key"].to_numpy(), part["copy"].to_numpy())
             # The inverse of the normal distribution turns a uniform number into a normal one.
-            normal = ndtri(uniform(keys[:, None], np.arange(spreads.shape[1])))
-            numbers = features.read(part)[0] + normal * spreads[class_of[part["cohort"].to_numpy()]]
+            noise = ndtri(uniform(keys, np.arange(spreads.shape[1])[:, None]))
+            # It has a row for each feature, so that each new column lies in one piece.
+            noise *= spreads.T.take(class_of[part["cohort"].to_numpy()], axis=1)
+            numbers = features.read(part)[0] + noise.T
             new = maker.without_id(with_numbers(features, part, numbers)).select(maker.names)
             for end in maker.ends:
                 new = new.append_column(end, part[maker.id])

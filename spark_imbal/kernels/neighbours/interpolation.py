@@ -73,6 +73,8 @@ def write_numbers(column: pa.Array, values: np.ndarray) -> pa.Array:
     kind = column.type
     own = arrays.numbers(column)
     changes = np.isfinite(own) & np.isfinite(values) & (values != own)
+    if pa.types.is_float64(kind) and changes.all():
+        return pa.array(values)
     values = np.where(changes, values, 0)
     if pa.types.is_floating(kind):
         most = np.finfo(kind.to_pandas_dtype()).max
