@@ -46,6 +46,12 @@ def _limit(work: Callable[[Bench, str], object], **limits: int) -> Callable[[Ben
 
 RACES = [
     Race(
+        "paths-handed",
+        "SMOTE's parents handed to the tasks",
+        Data(2_000_000, minority=0.1),
+        beside(ours.smote, {"a shuffle": _limit(ours.smote, handed_tasks=0)}),
+    ),
+    Race(
         "paths-draw",
         "A sampler's draw in SQL",
         ROWS_1M,

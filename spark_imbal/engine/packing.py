@@ -35,10 +35,12 @@ def pack(frame: DataFrame, apart: Collection[str] = ("key",)) -> tuple[DataFrame
     """
     fields = frame.schema.fields
     order = [field.name for field in fields]
+    # A table that is gathered whole keeps its own names, any of which a pack's could be.
+    suffix = "_" * max((len(name) for name in order if name.lower().startswith(PREFIX)), default=0)
     alike = defaultdict(list)
     for field in fields:
         if isinstance(field.dataType, _NUMBERS) and field.name not in apart:
-            alike[f"{PREFIX}{field.dataType.typeName()}s"].append(field.name)
+            alike[f"{PREFIX}{field.dataType.typeName()}s{suffix}"].append(field.name)
     packs = {name: names for name, names in alike.items() if len(names) >= _FEWEST_PACKED}
     if not packs:
         return frame, lambda chunk: chunk.select(range(len(order)))
