@@ -23,7 +23,8 @@ def choose_edges(values: np.ndarray, classes: list[np.ndarray], bins: int) -> np
         # A value that fills several bins gets one to itself, so the next value begins another.
         common = points[1:][points[1:] == points[:-1]]
         first_rows = np.searchsorted(ordered, np.append(points, tails))
-        starts = np.intersect1d(starts, np.append(first_rows, np.searchsorted(ordered, common, side="right")))
+        wanted = np.unique(np.append(first_rows, np.searchsorted(ordered, common, side="right")))
+        starts = wanted[(wanted > 0) & (wanted < len(ordered))]  # A search of sorted values ends where one begins.
     below = ordered[starts - 1]
     above = ordered[starts]
     edges = _round_between(below.astype(np.float64), above.astype(np.float64)).astype(np.float32)
