@@ -6,7 +6,10 @@ import numpy as np
 
 from spark_imbal.classifiers.base import CLASSIFIER
 from spark_imbal.classifiers.ensemble import ENSEMBLE, LEARNER_PARAMS, MEMBERS, SUBSETS, Ensemble
+from spark_imbal.core.labels import Label
 from spark_imbal.core.settings import FLAG, Setting
+from spark_imbal.engine.table import Table
+from spark_imbal.kernels.trees.learners import Learner
 
 _FOREST_DEFAULTS = {"max_features": "sqrt", "criterion": "entropy"}
 
@@ -40,6 +43,9 @@ class EasyEnsembleClassifier(Ensemble):
         if self.getRatio() == 0:  # The learner sees the classes as they are.
             return None
         return False
+
+    def _make_learner(self, table: Table, positive: Label | None, categories: list[int]) -> Learner:
+        return super()._make_learner(table, positive, categories).lengthen_steps(self._count_member_rows(table))
 
 
 class BalancedRandomForestClassifier(Ensemble):

@@ -171,6 +171,25 @@ def test_a_booster_splits_at_no_rows_own_value():
     assert len(set(thresholds)) > 20 and not np.isin(thresholds, x).any()
 
 
+@pytest.mark.parametrize(
+    ("rows", "given", "is_weighted", "trees"),
+    [
+        ([1000, 1000], {"max_depth": 2}, False, 25),
+        ([999, 999], {}, False, 50),
+        ([2000, 1000], {}, False, 50),
+        ([1000, 1000], {}, True, 50),
+        ([1000, 1000], {"eta": 0.1}, False, 50),
+    ],
+)
+def test_large_even_subsets_take_half_the_trees_and_rank_as_well(rows, given, is_weighted, trees):
+    x, labels = overlapping(*rows, 0)
+    subset = {"x": x, "label": labels, "weight": np.ones(len(x)), "key": mix(np.arange(len(x)), 0)}
+    member = Learner("gbt", given, 2, [], is_weighted).lengthen_steps(np.array(rows)).fit(subset, 0)
+    assert len(load_booster(member.model).get_dump()) == trees
+    x, labels = overlapping(3000, 3000, 1)
+    assert roc_auc_score(labels, member.scorer(2)(x)[:, 1]) > 0.9
+
+
 @pytest.mark.parametrize(("classes", "given", "trees"), [(10, {}, 500), (50, {}, 500), (50, {"n_estimators": 12}, 600)])
 def test_many_classes_share_a_members_trees(classes, given, trees):
     labels = np.arange(200) % classes

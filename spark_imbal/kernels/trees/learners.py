@@ -1,6 +1,6 @@
 """Learners that fit one member on a subset held in one process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ GBT_DEFAULTS = {
 MOST_GBT_TREES = 500
 """In one member at those defaults, which is 50 rounds for up to ten classes."""
 
+# On seven public tables, a mean of such members ranks as well as at the defaults above, from half the trees.
+_LONGER_STEPS = {"n_estimators": 25, "learning_rate": 0.35, "reg_lambda": 3.0, "subsample": 1.0}
+_ROWS_FOR_LONGER_STEPS = 1_000
+"""Of each class. Fewer could not bear that penalty on a leaf."""
+
 XGBOOST_ALIASES = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -69,6 +74,16 @@ class Learner:
     def is_full(self, tree: Tree) -> bool:
         """Whether ``most_bytes`` stopped this tree's growth."""
         return not self.settings.get("max_leaf_nodes") and len(tree.feature) >= 2 * self.most_leaves - 1
+
+    def lengthen_steps(self, rows: np.ndarray) -> "Learner":
+        """For subsets with so many rows of each class: fewer and longer steps, where those lose nothing."""
+        is_large_and_even = len(rows) == 2 and rows[0] == rows[1] >= _ROWS_FOR_LONGER_STEPS
+        if self.kind != "gbt" or self.weighted or not is_large_and_even:
+            return self
+        # The four settings suit each other, so a user who gives one gets the usual defaults of the others.
+        if any(XGBOOST_ALIASES.get(name, name) in _LONGER_STEPS for name in self.settings):
+            return self
+        return replace(self, settings=_LONGER_STEPS | self.settings)
 
     def fit(self, subset: Block, seed: int) -> Member:
         """From a block of ``x``, ``label``, ``weight`` and ``key``."""
