@@ -53,12 +53,17 @@ class Demand:
     queries_in_task: float
 
 
+def count_sampled(demand: Demand, k: int) -> int:
+    """The rows of each side that place a search's regions."""
+    return demand.regions * max(LIMITS.sample_for_region, 4 * (k + 1))
+
+
 class _Survey:
     """A fair sample of each side of one search, with enough rows for every region."""
 
     def __init__(self, demand: Demand, k: int) -> None:
         self.plan = demand.plan
-        self.wanted = demand.regions * max(LIMITS.sample_for_region, 4 * (k + 1))
+        self.wanted = count_sampled(demand, k)
         self.query_rate = min(self.wanted / demand.queries, 1)
         self.reference_rate = min(self.wanted / demand.references, 1)
         self.references_in_region = self.reference_rate * demand.references / demand.regions

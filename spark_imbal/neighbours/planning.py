@@ -20,11 +20,27 @@ from spark_imbal.neighbours.sample import DriverSample
 
 _CELLS_VISITED = 5
 """By a typical query, for estimates of work."""
+_GROWTH_STARTS = 10
+"""References that would fill more tasks than this get more effort and more room, for each tenfold of rows."""
+_EFFORT_FOR_TENFOLD = 0.5
+_ROOM_FOR_TENFOLD = 1 / 6
+_MOST_TENFOLDS = 3
 
 
 def streams_for(values: float) -> int:
     """Tasks for a pass that meets references where they lie. Each returns an answer for every query, so few."""
     return partitions_for(max(values / (4 * LIMITS.search_values_in_task), LIMITS.fewest_streams))
+
+
+def _grow_with_table(effort: Effort, room: float, references: float) -> tuple[Effort, float]:
+    """The effort and the room of regions that borrow. The more regions there are, the more lie next to each row.
+
+    Effort alone soon stops paying, since regions must shrink to make room for what they borrow. The numbers come from
+    ``benchmarks/billion.py``.
+    """
+    tenfolds = float(np.clip(np.log10(references / room / _GROWTH_STARTS), 0, _MOST_TENFOLDS))
+    level = effort.level * (1 + _EFFORT_FOR_TENFOLD * tenfolds)
+    return replace(effort, level=level), room * (1 + _ROOM_FOR_TENFOLD * tenfolds)
 
 
 @dataclass(frozen=True)
@@ -95,7 +111,7 @@ class Planner:
         by_cell: bool = False,
     ) -> list[Plan]:
         """A plan for each join. With ``by_cell``, a cell's rows are decided together, so no two tasks share them."""
-        drafts = [self._draft(join, k, crossing, farthest, by_cell) for join in joins]
+        drafts = [self.draft(join, k, crossing, farthest, by_cell) for join in joins]
         demands = {index: draft for index, draft in enumerate(drafts) if isinstance(draft, Demand)}
         placed = {}
         if demands:
@@ -106,7 +122,9 @@ class Planner:
             plans.append(replace(plan, regions=replace(plan.regions, shares_cells=by_cell)))
         return plans
 
-    def _draft(self, join: NeighbourJoin, k: int, crossing: Crossing, farthest: bool, by_cell: bool) -> Plan | Demand:
+    def draft(
+        self, join: NeighbourJoin, k: int, crossing: Crossing, farthest: bool = False, by_cell: bool = False
+    ) -> Plan | Demand:
         """A plan with one region, or else what the search needs of several."""
         effort = self.effort_for(join, k)
         load = self._estimate_load(join, effort)
@@ -143,6 +161,8 @@ class Planner:
         room = max(2 * LIMITS.search_values_in_task / self.width, 4 * effort.cell_rows, 32 * (k + 1))
         if references <= room and load.tasks <= LIMITS.copies_of_references:
             return None
+        if plan.crossing == "references":
+            effort, room = _grow_with_table(effort, room, references)
         # A region that borrows has room for several times its own rows. Others need only a margin for error.
         headroom = 1 + effort.loans if plan.crossing == "references" else 3
         smallest_region = max(effort.cell_rows, 4 * (k + 1))

@@ -19,13 +19,16 @@ from spark_imbal.engine.exchange import partitions_for, scatter
 from spark_imbal.engine.frames import BLOB, collect_blobs, keep_cached, to_blob
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.kernels.blocks import Block, add_all, take
+from spark_imbal.kernels.neighbours.cells import sketch
 from spark_imbal.kernels.neighbours.closest import NEIGHBOUR_BYTES, Closest
 from spark_imbal.kernels.neighbours.index import Index, Probe, TaggedPoints
 from spark_imbal.neighbours.planning import streams_for
-from spark_imbal.neighbours.routing import RegionRouter
+from spark_imbal.neighbours.routing import Plan, RegionRouter
 from spark_imbal.neighbours.sample import DriverSample
 
 LOW_RECALL = 0.9
+_MOST_JUDGED = 10
+"""Neighbours of a row from which the driver judges a search's regions."""
 
 
 @dataclass
@@ -73,6 +76,24 @@ def measure_recall() -> Iterator[Recall]:
             f"The search finds only about {recall.estimate:.0%} of the true nearest neighbours, judged on"
             f" {recall.queries:,} rows. Raise searchEffort to find more, in more time.",
             stacklevel=3,
+        )
+
+
+def warn_of_shapeless(sample: DriverSample, plan: Plan, k: int) -> None:
+    """Say so if the regions part many rows from their neighbours. This is judged on the driver, and takes no pass."""
+    borders = plan.regions.borders
+    if borders is None or plan.regions.hubs:  # Where they lie says nothing of the neighbours of texts.
+        return
+    cohorts = plan.join.reference_cohorts
+    rows, order = sample.of(cohorts)
+    outline = sketch(plan.read(rows.take(order[: LIMITS.sample_rows])).points)
+    rate = len(outline) / sample.weights[np.isin(sample.cohorts, cohorts)].sum()
+    reach = borders.estimate_reach(outline, rate, LIMITS.checked_queries, min(k, _MOST_JUDGED))
+    if reach < LOW_RECALL:
+        log.warning(
+            "The search may find only about %.0f%% of the true nearest neighbours, because the rows vary in too many"
+            " independent directions to be divided among tasks. Use fewer features. estimateRecall measures the share.",
+            100 * reach,
         )
 
 

@@ -24,8 +24,8 @@ from spark_imbal.kernels.neighbours.regions import Crossing, Pairs, Regions
 from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin, RowReader
 
 # The bits of a row's role in a task.
-_ASKS = 1
-_ANSWERS = 2
+ASKS = 1
+ANSWERS = 2
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class RegionRouter:
         for index, table, places in self.members(chunk):
             plan = self.plans[index]
             row, task, asks, answers = plan.deal(table)
-            role = np.where(asks, _ASKS, 0) | np.where(answers, _ANSWERS, 0)
+            role = np.where(asks, ASKS, 0) | np.where(answers, ANSWERS, 0)
             parts.append({"row": places[row], "task": self.first_tasks[index] + task, "role": role, "carries": asks})
         return join(parts)
 
@@ -121,14 +121,14 @@ class RegionRouter:
         copy, copies = plan.regions.copy_of(number)
         cells = inner_cells(points, keys, self.k, plan.effort, lends=plan.crossing != "nothing")
         for rows, owned in islice(cells, copy, None, copies):
-            decided = owned & ((roles[rows] & _ASKS) > 0)
+            decided = owned & ((roles[rows] & ASKS) > 0)
             if decided.any():
                 yield Cell(points[rows], keys[rows], cohorts[rows], plan.read.class_of[cohorts[rows]], decided), rows
 
     def answer(self, task: int, table: pa.Table, roles: np.ndarray) -> NeighbourGraph | None:
         """The neighbours of a task's queries, or None if it has none."""
-        queries = np.flatnonzero(roles & _ASKS)
-        references = np.flatnonzero(roles & _ANSWERS)
+        queries = np.flatnonzero(roles & ASKS)
+        references = np.flatnonzero(roles & ANSWERS)
         if not len(queries):
             return None
         plan, _ = self._plan_of(task)
@@ -140,7 +140,8 @@ class RegionRouter:
             found, squares = nearest_others(asking.points, asking.keys, held.points, held.keys, self.k, farthest=True)
             neighbours = np.append(references, -1)[found]  # A missing row, -1, stays so.
         else:
-            best = Index.of(held, self.k, plan.effort).search(asking, self.k, plan.effort)
+            index = Index.of(held, self.k, plan.effort)
+            best = index.search(asking, self.k, index.fit_effort(self.k, plan.effort))
             neighbours = best.tags
             squares = best.squares
         return NeighbourGraph(table, keys, cohorts, plan.read.class_of[cohorts], queries, neighbours, squares)

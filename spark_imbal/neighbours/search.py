@@ -26,7 +26,7 @@ from spark_imbal.kernels.neighbours.regions import Crossing
 from spark_imbal.neighbours import unshuffled
 from spark_imbal.neighbours.graph import NeighbourGraph, NeighbourJoin
 from spark_imbal.neighbours.planning import Planner
-from spark_imbal.neighbours.recall import check_routed, get_asked_recall
+from spark_imbal.neighbours.recall import check_routed, get_asked_recall, warn_of_shapeless
 from spark_imbal.neighbours.routing import RegionRouter, answer_queries, route_rows
 from spark_imbal.neighbours.sample import DriverSample, RowMeasure
 
@@ -181,6 +181,9 @@ class Search:
         recall = get_asked_recall()
         if recall and not farthest and any(plan.effort for plan in router.plans):
             check_routed(recall, frame, self.sample, router)
+        else:
+            for plan in router.plans:
+                warn_of_shapeless(self.sample, plan, k)
         return router
 
 

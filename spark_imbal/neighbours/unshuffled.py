@@ -52,7 +52,8 @@ def stream_references(
     _, references = planner.sizes(join)
     rows, order = planner.sample.of(join.reference_cohorts)
     known = read(rows)
-    probes = [Probe(queries, k, _index_sample(known, order, effort, k, len(asking), references), effort)]
+    index = _index_sample(known, order, effort, k, len(asking), references)
+    probes = [Probe(queries, k, index, index.fit_effort(k, effort))]
     recall = get_asked_recall() if effort else None
     checked = slice(LIMITS.checked_queries)
     if recall:
@@ -99,6 +100,7 @@ def broadcast_notes(
     effort = planner.effort_for(join, k)
     references = read(_collect_cohorts(planner, frame, join.reference_cohorts))
     index = Index.of(references, k, effort)
+    effort = index.fit_effort(k, effort)
     recall = get_asked_recall()
     if effort and recall:
         rows, order = planner.sample.of(join.query_cohorts)

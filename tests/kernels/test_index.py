@@ -51,6 +51,17 @@ def test_more_effort_finds_more_and_the_estimate_says_how_many():
     assert recalls[0] < 0.6 < recalls[1] < 0.9 < recalls[2]
 
 
+@pytest.mark.parametrize(("width", "is_raised"), [(3, False), (30, True)])
+def test_a_search_looks_harder_where_its_rows_are_shapeless(width, is_raised):
+    numbers = np.random.default_rng(0).normal(size=(10_000, width))
+    rows = rows_of(numbers)
+    index = Index.of(rows, 5, Effort(100))
+    effort = index.fit_effort(5, Effort(100))
+    assert (effort.level > 1) == is_raised
+    assert index.fit_effort(5, Effort(100, 0.5)).level == 0.5
+    assert recall_of(index.search(rows.take(slice(400)), 5, effort).tags, numbers) > 0.96
+
+
 def test_a_query_gets_the_same_answer_alone():
     rows, effort = rows_of(np.random.default_rng(0).normal(size=(3000, 12)).round(1)), Effort(50, 0.3)
     index = Index.of(rows, 3, effort)

@@ -105,6 +105,15 @@ def test_every_route_reports_a_poor_search(shapeless, sampler, limits):
         assert 0.05 < stage.estimateRecall(shapeless[1]) < 0.7
 
 
+def test_a_plain_transform_says_when_regions_part_rows_from_their_neighbours(shapeless, caplog):
+    sampler = si.SMOTE(inputCols=names(20), knn="approximate", cellSize=20, counts={0: 2600})
+    with LIMITS.changed(**SMALL_TASKS):
+        sampler.copy().setInputCols(names(3)).transform(shapeless[1])
+        assert "Use fewer features" not in caplog.text
+        sampler.transform(shapeless[1])
+    assert "Use fewer features" in caplog.text
+
+
 def test_an_exact_search_finds_all(shapeless):
     assert si.SMOTE(inputCols=names(20)).estimateRecall(shapeless[1]) == 1
 

@@ -39,6 +39,11 @@ class Effort:
         return min(0.5 * self.level**0.5, 1.0)
 
     @property
+    def least_recall(self) -> float:
+        """A search within one task that would find less of the true neighbours looks harder."""
+        return 1 - 0.025 / self.level
+
+    @property
     def loans(self) -> int:
         """The most cells that borrow one row."""
         return max(round(5 * self.level), 1)

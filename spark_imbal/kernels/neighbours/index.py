@@ -1,6 +1,7 @@
 """A search in one process: a query looks in its own cell, and then in those whose border is near."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from spark_imbal.kernels.neighbours.hubs import Hubs, find_hubs
 from spark_imbal.kernels.neighbours.knn import Points, nearest, without_surplus_copies
 
 _VISITS_AT_ONCE = 2**21
+_TRIAL_QUERIES = 256
+_RAISES = (1, 1.5, 2, 3, 4, 6)
+"""The multiples of an effort that are tried in turn. The last bounds the time that shapeless rows can take."""
 
 Visits = list[tuple[int, np.ndarray]]
 """Pairs of a cell and the queries that search it."""
@@ -60,6 +64,22 @@ class Index:
             return cls(references)
         centres = centres_of(references.points, shuffle(references.keys), cells, k)
         return cls(references, centres, find_hubs(references.points, references.keys, k, effort.cell_rows))
+
+    def fit_effort(self, k: int, effort: Effort | None) -> Effort | None:
+        """This effort, raised until a few of the references find nearly all their own true neighbours.
+
+        No query has a say in it, so that its answer stays the same beside any others.
+        """
+        if self.centres is None or effort is None or effort.level < 1:  # Less than the default is a choice of speed.
+            return effort
+        references = self._references
+        tried = references.take(shuffle(references.keys)[:_TRIAL_QUERIES])
+        exact = Index(references).search(tried, k, None)
+        for factor in _RAISES:
+            raised = replace(effort, level=factor * effort.level)
+            if self.search(tried, k, raised).recall(exact) >= effort.least_recall:
+                break
+        return raised
 
     def search(self, queries: TaggedPoints, k: int, effort: Effort | None) -> Closest:
         """Each query's k nearest, other than itself. Its answer does not depend on the other queries."""

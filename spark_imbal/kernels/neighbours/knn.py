@@ -98,6 +98,11 @@ def without_surplus_copies(points: Points, k: int) -> np.ndarray:
     if len(points) <= 4 * k:
         return np.arange(len(points))
     numbers = points.numbers
+    if points.dense:
+        # Copies have the same sum, and in most tables few rows do, which is far quicker to see.
+        sums = np.sort(np.einsum("ij->i", numbers))
+        if (sums[k:] != sums[:-k]).all():
+            return np.arange(len(points))
     summary = numbers
     if not points.dense:
         # One number for each row, from weights that differ for every column.
