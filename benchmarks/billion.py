@@ -26,7 +26,7 @@ from spark_imbal.neighbours.sample import DriverSample
 from spark_imbal.neighbours.search import CELL_SIZE
 
 _ROWS, _CLUSTERS, _WIDTH, _SUBSPACE, _NOISE = 10**9, 20, 100, 10, 0.3
-_K, _QUERIES, _TASKS, _QUERIES_IN_TASK = 3, 4_000, 3, 1_000
+_K, _QUERIES, _TASKS, _QUERIES_IN_TASK = 3, 4_000, 2, 2_000
 _DRAWS, _CHUNK = 1_000, 100_000
 
 
@@ -44,7 +44,7 @@ class Cluster:
     def make_around(self, points: np.ndarray) -> Iterator[np.ndarray]:
         """Of all the rows, those in the ball of the subspace that holds nearly all these points."""
         middle = points[:, :_SUBSPACE].mean(axis=0)
-        reach = np.quantile(np.square(points[:, :_SUBSPACE] - middle).sum(axis=1), 0.98)
+        reach = np.quantile(np.square(points[:, :_SUBSPACE] - middle).sum(axis=1), 0.95)
         held = []
         for start in range(0, self.rows, _CHUNK):
             places = self.make(min(_CHUNK, self.rows - start), slice(_SUBSPACE))

@@ -158,9 +158,9 @@ def _shrunken_recall(stored: Stored) -> Rows:
 
 
 def _billion(stored: Stored) -> Rows:
-    yield ["`searchEffort`", "True neighbours that reach a row's task", "Copies of a row"]
-    for effort, found in stored.get("recall-billion", {}).get("efforts", {}).items():
-        yield [effort, f"{found['share']:.3f}", f"{found['copies']:.1f}"]
+    yield ["True neighbours that reach a row's task", "Found within a task", "Recall", "Copies of a row"]
+    if found := stored.get("recall-billion"):
+        yield [*(f"{found[name]:.3f}" for name in ("reached", "found", "recall")), f"{found['copies']:.1f}"]
 
 
 def _neighbours(stored: Stored) -> Rows:
