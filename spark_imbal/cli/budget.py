@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_imbal.cli.model_input import open_beside
-from spark_imbal.cli.settings import Budgeted, Score
+from spark_imbal.cli.settings import Budgeted, ScoreJob
 from spark_imbal.core.clocks import choose_clock, read_times
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.label_columns import class_index, label_value, tagged_classes
@@ -35,7 +35,7 @@ def budget_arguments(source: OpenedInput, job: Budgeted) -> dict[str, Any]:
     return arguments
 
 
-def with_last_alerts(scored: DataFrame, job: Score, score: str, prediction: str) -> DataFrame:
+def with_last_alerts(scored: DataFrame, job: ScoreJob, score: str, prediction: str) -> DataFrame:
     """The table, with the time of its group's last alert in the table of --alerted as the column ``LAST_ALERT``."""
     time = job.time or job.per_day
     assert job.alerted and job.group and time

@@ -153,7 +153,7 @@ def _choose_settings(job: Job) -> dict[str, str]:
     settings = own | spark_options(job.conf)
     if _is_submitted():
         return settings
-    settings.setdefault("spark.app.name", f"spark-imbal {type(job).__name__.lower()}")
+    settings.setdefault("spark.app.name", f"spark-imbal {job.get_command()}")
     if settings.get("spark.master", "local").partition("[")[0] != "local":
         return settings
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -158,14 +158,14 @@ class WithModel(Reading):
     events: str | None = Field(None, description="For a model with history: the log, with its known labels.")
 
 
-class Score(Budgeted, WithModel, WritingTable):
+class ScoreJob(Budgeted, WithModel, WritingTable):
     """Add a saved model's scores and predictions to a table."""
 
     reasons: int | None = Field(None, ge=1, description="Add this many reasons to each alert, or else each row.")
     alerted: str | None = Field(None, description="What earlier runs wrote, so that their cooldowns go on.")
 
     @model_validator(mode="after")
-    def _describes_a_cooldown(self) -> "Score":
+    def _describes_a_cooldown(self) -> "ScoreJob":
         for key in ("time", "alerted"):
             if getattr(self, key) and not self.cooldown:
                 raise ValueError(f"{flag(key)} is read only for a cooldown, so it needs --cooldown too.")
@@ -238,7 +238,7 @@ class Compare(Learning):
     folds: int = Field(5, ge=2, description="Number of folds.")
 
 
-class Backtest(Recipe, Learning, Budgeted):
+class BacktestJob(Recipe, Learning, Budgeted):
     """Train on the past, test on the next period and move on, and write metrics.json and report.html."""
 
     time: str | None = Field(None, description="When each row happened. Default: the one column of dates or times.")
@@ -259,7 +259,7 @@ class Backtest(Recipe, Learning, Budgeted):
     _write_dates = field_validator("start", "end", mode="before")(_write_date)
 
     @model_validator(mode="after")
-    def _describes_a_budget(self) -> "Backtest":
+    def _describes_a_budget(self) -> "BacktestJob":
         """A group has a use without a budget too."""
         for key in ("per", "per_day", "value", "cooldown"):
             if getattr(self, key) and self.alerts is None:
@@ -277,8 +277,8 @@ class Demo(Job):
 
 
 JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job
-    for job in (Resample, Train, Score, Evaluate, Compare, Backtest, Drift, Monitor, Fill, Demo)
+    job.get_command(): job
+    for job in (Resample, Train, ScoreJob, Evaluate, Compare, BacktestJob, Drift, Monitor, Fill, Demo)
 }
 AnySettings = TypeVar("AnySettings", bound=BaseModel)
 

@@ -35,6 +35,11 @@ class Job(Settings):
     conf: dict[str, Scalar] = Field({}, description="A Spark property, such as spark.driver.memory=8g.")
     verbose: bool = Field(False, description="Show Spark's log and tracebacks.")
 
+    @classmethod
+    def get_command(cls) -> str:
+        """The command that runs the job. A class whose plain name the library uses ends in "Job"."""
+        return cls.__name__.removesuffix("Job").lower()
+
 
 class Reading(Job):
     input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")

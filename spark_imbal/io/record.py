@@ -35,7 +35,7 @@ _REDACTED = re.compile(r"(?i)url|secret|password|token|access\.?key")
 def make_record(spark: SparkSession, job: Job, features: Sequence[str] = (), **counts: dict[Any, int]) -> Record:
     """``counts`` holds the rows of each class, under the name of the part or step that was counted."""
     record = {
-        "job": type(job).__name__.lower(),
+        "job": job.get_command(),
         "finished": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "settings": mask_settings(job.model_dump()),
         "seed": getattr(job, "seed", None),

@@ -7,20 +7,20 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import spark_imbal as si
-from spark_imbal.cli.settings import Backtest, load
+from spark_imbal.cli.settings import BacktestJob, load
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_the_example_configuration_is_valid():
-    assert load(Backtest, ROOT / "conf/backtest.toml", {}).entities == ["card", "terminal"]
+    assert load(BacktestJob, ROOT / "conf/backtest.toml", {}).entities == ["card", "terminal"]
 
 
 def test_a_file_may_give_dates_and_a_group_needs_no_budget():
     Path("job.toml").write_text('input = "a"\noutput = "b"\nlabel = "y"\nstart = 2024-03-01\ngroup = "card"')
-    assert load(Backtest, "job.toml", {}).start == "2024-03-01"
+    assert load(BacktestJob, "job.toml", {}).start == "2024-03-01"
     with pytest.raises(si.ImbalError, match="--per-day describes a budget"):
-        load(Backtest, "job.toml", {"per_day": "at"})
+        load(BacktestJob, "job.toml", {"per_day": "at"})
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from spark_imbal.cli.budget import DAY, LAST_ALERT, budget_arguments, with_day, 
 from spark_imbal.cli.model_input import open_events, open_rows
 from spark_imbal.cli.saved_model import find_model_folder, get_output_column, load_model, may_read, read_saved_inputs
 from spark_imbal.cli.scored_input import list_tags
-from spark_imbal.cli.settings import Score
+from spark_imbal.cli.settings import ScoreJob
 from spark_imbal.core.label_columns import class_counts, find_actions, pick, tagged_classes
 from spark_imbal.core.schema import column
 from spark_imbal.engine.scoring import free_name
@@ -24,7 +24,7 @@ from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import table_output
 
 
-def run(spark: SparkSession, job: Score) -> None:
+def run(spark: SparkSession, job: ScoreJob) -> None:
     saved = find_model_folder(spark, job)
     sources = [job.input, str(saved)]
     sources += filter(None, [job.events, job.alerted])
@@ -66,7 +66,7 @@ def run(spark: SparkSession, job: Score) -> None:
 
 
 def _score(
-    model: PipelineModel, source: OpenedInput, events: DataFrame | None, job: Score, prediction: str
+    model: PipelineModel, source: OpenedInput, events: DataFrame | None, job: ScoreJob, prediction: str
 ) -> DataFrame:
     """The input with the model's columns, and with the alerts and the reasons that the job asks for."""
     scored = si.score(model, source.df, events)
