@@ -1,17 +1,20 @@
 """All that differs between Spark's versions, and between a classic session and Spark Connect."""
 
+import re
 import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
 import pyspark
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 Result = TypeVar("Result")
 
 _FIRST_JAVA_WITHOUT_ARROW = 21
 """On PySpark 3.5 only (SPARK-44247)."""
+_CHOICE_OF_COLUMNS = re.compile(r"SubqueryAlias .*|Project \[[\w#, ]+\]")
+_COLUMNAR_FILES = re.compile(r"(?i)Relation .*\] (parquet|orc)")
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -37,6 +40,16 @@ def read_setting(spark: SparkSession, name: str, default: str = "") -> str:
 def read_session_zone(spark: SparkSession) -> str:
     """The time zone in which the session tells times. A query gives it where the setting is hidden."""
     return read_setting(spark, "spark.sql.session.timeZone") or spark.sql("select current_timezone()").collect()[0][0]
+
+
+def is_stored(df: DataFrame) -> bool:
+    """Whether the table is known to be just columns of Parquet or ORC files. Connect does not show its plans."""
+    if is_connect(df.sparkSession):
+        return False
+    plan = df._jdf.queryExecution().analyzed()
+    while _CHOICE_OF_COLUMNS.fullmatch(step := plan.simpleString(len(df.columns))):
+        plan = plan.child()
+    return bool(_COLUMNAR_FILES.fullmatch(step))
 
 
 def inherit_job_group(work: Callable[[], Result]) -> Callable[[], Result]:

@@ -76,7 +76,7 @@ class Calibrator(HeldOutEstimator):
 
     def _learn(self, dataset: DataFrame) -> Model:
         with self._read_scores(dataset) as scored:
-            levels_of_classes = score_levels(scored)[0]
+            levels_of_classes = score_levels(scored)
             weights = weigh_classes(scored, levels_of_classes)
             unit = weight_of_a_row(scored.lightest, weights.sum() / scored.rows)
             maps = [fit_map(levels, self.getMethod(), scored.are_probabilities, unit) for levels in levels_of_classes]

@@ -174,7 +174,7 @@ class ThresholdTuner(HeldOutEstimator):
                 fix="Use MinimumRisk with Costs.matrix.",
                 job_fix=MATRIX_IN_PYTHON,
             )
-        levels = score_levels(scored)[0][0]
+        levels = score_levels(scored)[0]
         if scored.columns.cluster:
             goal = replace(goal, clumps=_measure_clumps(scored, goal, levels))
         threshold = goal.choose(levels, is_exact=scored.rows <= LIMITS.driver_scores)

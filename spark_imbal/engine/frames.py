@@ -128,7 +128,9 @@ def collect(frame: DataFrame) -> pa.Table:
 
 def local_frame(spark: SparkSession, table: pa.Table, schema: T.StructType | str) -> DataFrame:
     """A small table of the driver's as a DataFrame: in the plan, or else inside the function of one task."""
-    if not is_spark_3() and 0 < len(table) <= LIMITS.rows_in_plan:
+    # createDataFrame takes no Vector from Arrow.
+    has_vectors = not isinstance(schema, str) and any(isinstance(each.dataType, T.UserDefinedType) for each in schema)
+    if not is_spark_3() and 0 < len(table) <= LIMITS.rows_in_plan and not has_vectors:
         with suppress(pa.ArrowInvalid):  # As in collect.
             return spark.createDataFrame(table, schema)
     one_row = spark.range(0, 1, numPartitions=1)

@@ -7,18 +7,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from spark_imbal.core.cost_columns import guard_amounts
+from spark_imbal.core.held import Held
 from spark_imbal.core.inputs import Amount, Input, Score, select_score
 from spark_imbal.core.label_columns import class_tag, pick, tagged_classes, write_tag
 from spark_imbal.core.labels import Label
 from spark_imbal.core.platform import warn_if_unsupported
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
 from spark_imbal.core.servable import Arithmetic, Formula, Output, Servable, Settings
-from spark_imbal.engine.delivery import deliver, to_scores
+from spark_imbal.engine.delivery import deliver, read_inputs, to_scores
 from spark_imbal.engine.workers import lighten_worker
+from spark_imbal.kernels import arrays
 
 Compute = Callable[[list[pa.Array]], np.ndarray]
 """From a batch of some columns to a row of numbers for each of its rows."""
@@ -33,6 +38,8 @@ def apply_stage(df: DataFrame, stage: Servable, settings: Settings, role: str = 
     """The table with the stage's outputs added or replaced. ``role`` says what its inputs are, if one is absent."""
     inputs = stage.inputs()
     outputs = stage.outputs(settings)
+    if isinstance(df, Held):
+        return _apply_to_held(df, stage, outputs, role)
     delivery = deliver(df, inputs, role)
     guard = _check_values(df, inputs)
     sent = [guard(delivery.columns[0]), *delivery.columns[1:]]
@@ -57,6 +64,41 @@ def apply_stage(df: DataFrame, stage: Servable, settings: Settings, role: str = 
         parts = [column(held)[name] for name in layout[output.result]]
         results[output.result] = parts if output.kind in _MATRIX_KINDS else parts[0]
     return write_outputs(called, outputs, results).drop(held)
+
+
+def _apply_to_held(held: Held, stage: Servable, outputs: Sequence[Output], role: str) -> Held:
+    inputs = stage.inputs()
+    values = read_inputs(held, inputs, role)
+    for wanted, value in zip(inputs, values, strict=True):
+        if isinstance(wanted, Amount):
+            wanted.check(value)
+        elif isinstance(wanted, Score) and wanted.checks_range and (faults := np.sum((value < 0) | (value > 1))):
+            raise wanted.make_range_error(f"{faults:,} rows")
+    results = stage.apply(values)
+    for output in outputs:
+        written = _to_array(output, results[output.result])
+        kind = VectorUDT() if pa.types.is_struct(written.type) else from_arrow_type(written.type)
+        metadata = write_tag(output.tag) if output.tag else None
+        held = held.with_column(T.StructField(output.column, kind, metadata=metadata), written)
+    return held
+
+
+def _to_array(output: Output, result: Any) -> pa.Array:
+    """What ``_to_column`` gives, of a result in this process."""
+    if output.kind == "category":
+        return result
+    result = np.asarray(result, dtype=np.float64)
+    if output.kind == "number":
+        return pa.array(result, from_pandas=True)
+    assert output.tag is not None
+    if output.kind == "decision":
+        places = pa.array(result, from_pandas=True).cast(pa.int32())
+        classes = [label if isinstance(label, (str, bool)) else float(label) for label in output.tag.classes]
+        return pa.array(classes).take(places)
+    if output.kind == "score" and output.tag.positive is not None:
+        return pa.array(result[:, output.tag.positive], from_pandas=True)
+    is_sparse = np.zeros(len(result), dtype=bool)
+    return arrays.vectors(result, is_sparse, np.isnan(result[:, 0]), to_arrow_type(VectorUDT.sqlType()))
 
 
 def fence_off(df: DataFrame) -> DataFrame:

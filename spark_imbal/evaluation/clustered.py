@@ -4,10 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import view_blocks
 from spark_imbal.evaluation.ranking import Ranking
@@ -15,6 +12,7 @@ from spark_imbal.evaluation.scored import Scored
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.metrics.clusters import BucketPlan, Jackknife
 from spark_imbal.kernels.metrics.outcomes import LOSS_METRICS
+from spark_imbal.kernels.metrics.terms import RowTerms, compute_costs
 
 
 def measure_clusters(
@@ -60,26 +58,24 @@ def _make_plan(scored: Scored, ranking: Ranking | None) -> BucketPlan:
 
 def _add_up(scored: Scored, measure: Callable[[Block], dict], state_bytes: int) -> dict:
     """Sum the rows on the driver if they are few, and else block by block on the executors."""
-    rows = _select_summed(scored)
+    terms = scored.terms
+
+    def measure_rows(block: Block) -> dict:
+        return measure(_add_terms(terms, block))
+
+    if scored.fits_driver:
+        return measure_rows(scored.block)
     values = scored.rows * len(scored.scored_classes)
-    if values <= LIMITS.driver_scores:
-        return measure(frames.as_block(frames.collect(rows)))
-    return view_blocks(rows, frames.as_block, values).total(measure, state_bytes)
+    return view_blocks(scored.select_numbered(is_whole=True), frames.as_block, values).total(measure_rows, state_bytes)
 
 
-def _select_summed(scored: Scored) -> DataFrame:
-    """The columns that ``BucketPlan.sum_block`` reads."""
-    columns = {"bucket": F.lit(0), "actual": scored.actual(), "weight": scored.weight()}
-    if scored.columns.cluster:
-        columns["bucket"] = F.col("bucket")
-    for name in scored.columns.segment_names:
-        columns["segment"] = F.col(name)
-    if scored.columns.prediction:
-        columns["said"] = scored.said()
-        if scored.grid:
-            columns |= {f"cost{index}": cost for index, cost in enumerate(scored.decision_costs())}
-    if scored.score:
-        columns |= {f"score{index}": score for index, score in zip(scored.scored_classes, scored.scores(), strict=True)}
-    if scored.are_probabilities:
-        columns |= zip(LOSS_METRICS, scored.losses(), strict=True)
-    return scored.narrow.select(*[value.alias(name) for name, value in columns.items()])
+def _add_terms(terms: RowTerms, block: Block) -> Block:
+    """All that ``BucketPlan.sum_block`` reads."""
+    size = len(block["actual"])
+    block = {"bucket": np.zeros(size, dtype=np.intp), "weight": np.ones(size)} | block
+    if "said" in block and terms.grid:
+        costs = compute_costs(terms.grid, block["actual"], block)
+        block |= {f"cost{index}": cost for index, cost in enumerate(costs)}
+    if terms.are_probabilities:
+        block |= zip(LOSS_METRICS, terms.compute_losses(block), strict=True)
+    return block

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import ImbalError, listed
@@ -39,7 +40,7 @@ class IndexedLabels:
         self.sums = [f"{end}({inner}) as {inner}_{end}" for inner in self.columns for end in ("min", "max")]
 
     def find_order(
-        self, cells: list[Row], counts: Mapping[Label, int], said: set[Label]
+        self, cells: Sequence[Mapping[str, Any]], counts: Mapping[Label, int], said: set[Label]
     ) -> tuple[list[Label] | None, int]:
         """The labels in the order of their numbers, if the table tells, and how many more places a Vector has."""
         copies = {name: values for name, values in self._candidates.items() if self._is_copy(name, cells)}
@@ -81,7 +82,7 @@ class IndexedLabels:
                 " labelCol to the column that the model was trained on."
             )
 
-    def _is_copy(self, name: str, cells: list[Row]) -> bool:
+    def _is_copy(self, name: str, cells: Sequence[Mapping[str, Any]]) -> bool:
         """Whether every row has, in this column, the number of its own label."""
         values = dict(enumerate(self._candidates[name]))
         inner = self._inner[name]

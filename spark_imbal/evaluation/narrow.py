@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -10,17 +13,21 @@ from pyspark.sql import types as T
 from spark_imbal.core.collations import spell_alike
 from spark_imbal.core.costs import COSTS, Costs
 from spark_imbal.core.errors import ImbalError, listed
+from spark_imbal.core.held import Held
 from spark_imbal.core.label_columns import find_actions, is_tagged, label_value, read_tag
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_numeric
 from spark_imbal.core.settings import UNLABELLED
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.tags import Tag
+from spark_imbal.engine.holding import to_frame
 from spark_imbal.engine.made_rows import require_real_rows
 from spark_imbal.engine.scoring import score_values
 from spark_imbal.engine.selection import Budget, CooldownTimes
 from spark_imbal.engine.ties import RowHashes, hash_inputs, hash_rows
 from spark_imbal.evaluation.indexed import IndexedLabels
+from spark_imbal.kernels import arrays
 from spark_imbal.kernels.metrics.clusters import BUCKETS
+from spark_imbal.kernels.random import row_hashes
 
 
 @dataclass(frozen=True)
@@ -73,9 +80,10 @@ class ScoreColumns:
 
 @dataclass(frozen=True)
 class NarrowTable:
-    """``frame`` has ``label``, and those in use of ``score``, ``said``, ``bucket`` and the columns' inner names."""
+    """``rows`` have ``label``, and those in use of ``score``, ``said``, ``bucket`` and the columns' inner names."""
 
-    frame: DataFrame
+    rows: DataFrame
+    """They may be held."""
     columns: ScoreColumns
     is_vector: bool
     """Whether ``score`` is an array with an entry for each class, and not one number."""
@@ -91,6 +99,23 @@ class NarrowTable:
     actions: list[str]
     """The values of ``action`` in order, if a policy of ours wrote it."""
 
+    @cached_property
+    def frame(self) -> DataFrame:
+        """The rows in Spark, for what only a query measures."""
+        if not isinstance(self.rows, Held):
+            return self.rows
+        frame = to_frame(self.rows)
+        if self.is_vector:
+            return frame.withColumn("score", score_values(frame, "score"))
+        return frame
+
+    def read_held_scores(self) -> np.ndarray:
+        """Of held rows. The first axis of vectors is their slots."""
+        assert isinstance(self.rows, Held) and self.tag is not None
+        if self.is_vector:
+            return arrays.matrix(self.rows.read("score"), len(self.tag.classes), sparse=False).T
+        return self.rows.read_numbers("score")
+
 
 def allows_unlabelled(handleInvalid: str) -> bool:
     """Whether this value of the setting lets a row have no label."""
@@ -104,15 +129,20 @@ def select_narrow(df: DataFrame, columns: ScoreColumns) -> NarrowTable:
     columns = _resolve_defaults(df, columns)
     _check_columns(df, columns)
     df = require_real_rows(df, "A step that measures scores or learns from them")
+    tag = read_tag(df.schema[columns.score or columns.prediction or ""])
+    is_vector = columns.score is not None and is_vector_type(df.schema[columns.score].dataType)
+    if isinstance(df, Held):
+        if tag and _can_stay_held(df, columns):
+            rows = _select_held(df, columns)
+            indexed = IndexedLabels(df, columns.label, [])
+            return NarrowTable(rows, columns, is_vector, tag, indexed, None, _list_inputs(df, columns), None, [])
+        df = to_frame(df)
     if columns.weight:
         df = df.where(~column(columns.weight).eqNullSafe(0))
 
-    tag = read_tag(df.schema[columns.score or columns.prediction or ""])
     values = _read_classes(df, columns, tag)
-    is_vector = False
     if columns.score:
         values["score"] = score_values(df, columns.score)
-        is_vector = is_vector_type(df.schema[columns.score].dataType)
     values |= {inner: column(name).cast("double") for inner, name in columns.amounts.items()}
     values |= dict(zip(columns.segment_names, columns.segments, strict=True))
     indexed = IndexedLabels(df, columns.label, [] if tag else _find_numbered_outputs(df, columns))
@@ -142,6 +172,28 @@ def select_narrow(df: DataFrame, columns: ScoreColumns) -> NarrowTable:
         hashes = RowHashes(column("identity"), [column("flags")], found.most_copies)
     frame = df.select(*[value.alias(name) for name, value in values.items()])
     return NarrowTable(frame, columns, is_vector, tag, indexed, hashes, _list_inputs(df, columns), times, actions)
+
+
+def _can_stay_held(held: Held, columns: ScoreColumns) -> bool:
+    """Budgets, segments, actions and the clusters of rows that have none are all worked out by expressions."""
+    if columns.budget or columns.segments or columns.action:
+        return False
+    return not columns.cluster or not held.read(columns.cluster).is_null(nan_is_null=True).true_count
+
+
+def _select_held(held: Held, columns: ScoreColumns) -> Held:
+    """The narrow table of held rows that a stage of ours has scored."""
+    if columns.weight:
+        held = held.where(held.read_numbers(columns.weight) != 0)
+    values: dict[str, Any] = _read_classes(held, columns, None)
+    values |= {inner: held.read_numbers(name) for inner, name in columns.amounts.items()}
+    if columns.cluster:
+        hashes = row_hashes.hash_rows([held.read(columns.cluster)], held.count())
+        values["bucket"] = (hashes % BUCKETS).astype(np.int32)
+    narrow = held.keep([columns.score or columns.label]).toDF("score" if columns.score else "label")
+    for name, value in values.items():
+        narrow = narrow.with_column(name, value)
+    return narrow
 
 
 def _list_inputs(df: DataFrame, columns: ScoreColumns) -> list[str]:

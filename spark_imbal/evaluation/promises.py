@@ -40,7 +40,7 @@ def measure_promises(
     A promise is about all the rows that its own threshold flags, whatever an earlier action or a later budget does.
     """
     measured: dict[Promise, Share] = {}
-    for action, stage in _list_tuned(stages):
+    for action, stage in list_tuned(stages):
         learned: FittedThreshold = stage._learned
         promises = [replace(promise, action=action) for promise in learned.describe().promises]
         measured |= dict.fromkeys(promises, Share.of_nothing())
@@ -53,7 +53,7 @@ def measure_promises(
     return measured
 
 
-def _list_tuned(stages: Sequence[Any]) -> Iterator[tuple[str | None, Any]]:
+def list_tuned(stages: Sequence[Any]) -> Iterator[tuple[str | None, Any]]:
     """Each threshold that has limits, with its action if it is a policy's."""
     for outer in stages:
         for action, stage in [*get_actions(outer).items(), (None, outer)]:

@@ -12,8 +12,9 @@ from spark_imbal.engine import frames
 from spark_imbal.engine.blocks import view_blocks
 from spark_imbal.evaluation.scored import Scored
 from spark_imbal.kernels.blocks import Block, add
-from spark_imbal.kernels.metrics.curves import Levels, TermBounds, areas, level_sums, thresholds_for
+from spark_imbal.kernels.metrics.curves import Levels, TermBounds, areas, count_levels, level_sums, thresholds_for
 from spark_imbal.kernels.metrics.outcomes import ratio
+from spark_imbal.kernels.metrics.terms import RowTerms
 
 _SIDES = ("positives", "negatives")
 _BOUNDARY_ERROR = 1e-3
@@ -34,8 +35,7 @@ class Ranking:
 
 def rank(scored: Scored) -> Ranking:
     """Measure the scores. Unless the positives are very many, nothing is sorted or shuffled."""
-    levels, is_exact = score_levels(scored)
-    losses = _sum_losses(scored) if scored.are_probabilities else None
+    levels, is_exact, losses = _sum_scores(scored)
     if is_exact:
         return Ranking(levels, np.array([areas(each.positives, each.negatives) for each in levels]), losses)
     sums = sum_ranked(pair_with_classes(scored), ["class"], scored.rows * len(levels)).orderBy("class").collect()
@@ -43,24 +43,22 @@ def rank(scored: Scored) -> Ranking:
     return Ranking(levels, np.column_stack([ratio(ordered, positives * negatives), ratio(precise, positives)]), losses)
 
 
-def _sum_losses(scored: Scored) -> np.ndarray:
-    terms = scored.narrow.select(*[scored.weight() * loss for loss in scored.losses()]).toDF("log", "brier")
-    sums = terms.selectExpr("sum(log)", "sum(log * log)", "sum(brier)", "sum(brier * brier)").collect()
-    return np.reshape(sums, (2, 2))
+def score_levels(scored: Scored) -> list[Levels]:
+    """Each scored class's levels."""
+    return _sum_scores(scored)[0]
 
 
-def score_levels(scored: Scored) -> tuple[list[Levels], bool]:
-    """Each scored class's levels, and whether every positive score has a level to itself, which makes areas exact."""
+def _sum_scores(scored: Scored) -> tuple[list[Levels], bool, np.ndarray | None]:
+    """The levels; whether every positive score has a level to itself, which makes areas exact; and the losses."""
     classes = scored.scored_classes
-    rows = _select_ranked(scored)
-    values = scored.rows * len(classes)
     bounds = {index: _bound_terms(scored, index) for index in classes}
-    if values <= LIMITS.driver_scores:
-        block = frames.as_block(frames.collect(rows))
-        thresholds = {index: np.unique(block[f"score{index}"]) for index in classes}
-        return list(map(Levels.of, thresholds.values(), _sum_levels(thresholds, bounds, block))), True
+    if scored.fits_driver:
+        thresholds = {index: np.unique(scored.block[f"score{index}"]) for index in classes}
+        levels, losses = _sum_block(scored.terms, thresholds, bounds, scored.block)
+        return list(map(Levels.of, thresholds.values(), levels)), True, losses
 
     # The positives' scores come to the driver as thresholds, and each block counts its rows between them.
+    rows = scored.select_numbered(is_whole=False)
     is_exact = sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= LIMITS.driver_scores
     positives = rows.where(frames.is_among("actual", classes if is_exact else []))
     if len(classes) > 1:
@@ -72,15 +70,17 @@ def score_levels(scored: Scored) -> tuple[list[Levels], bool]:
     least, most = _bound_scores(scored)
     thresholds = {index: thresholds_for(least, most, own_scores[actual == index]) for index in classes}
 
+    measure = partial(_sum_block, scored.terms, thresholds, bounds)
     sums = None
     if len(classes) == 1 and is_exact:
         # The rest are all negatives, and one column less crosses into Python much faster.
-        sums = _sum_levels(thresholds, bounds, frames.as_block(known))
+        sums = measure(frames.as_block(known))
         rows = rows.where(~frames.is_among("actual", classes)).drop("actual")
     sums_in_level = 8 if any(bounds.values()) else 4
     state_bytes = sums_in_level * sum(edges.nbytes for edges in thresholds.values())
-    others = view_blocks(rows, frames.as_block, values).total(partial(_sum_levels, thresholds, bounds), state_bytes)
-    return list(map(Levels.of, thresholds.values(), add(others, sums))), is_exact
+    others = view_blocks(rows, frames.as_block, scored.rows * len(classes)).total(measure, state_bytes)
+    levels, losses = add(others, sums)
+    return list(map(Levels.of, thresholds.values(), levels)), is_exact, losses
 
 
 def weigh_classes(scored: Scored, levels: list[Levels]) -> np.ndarray:
@@ -90,18 +90,6 @@ def weigh_classes(scored: Scored, levels: list[Levels]) -> np.ndarray:
     weights = np.full(2, levels[0].negatives.sum())
     weights[scored.positive_index] = levels[0].positives.sum()
     return weights
-
-
-def _select_ranked(scored: Scored) -> DataFrame:
-    """Each row's ``actual`` class, a score for each scored class, and any ``weight`` and ``gain``."""
-    columns = {"actual": scored.actual()}
-    columns |= {f"score{index}": score for index, score in zip(scored.scored_classes, scored.scores(), strict=True)}
-    if scored.columns.weight:
-        columns["weight"] = scored.weight()
-    if scored.grid and scored.positive_index is not None:
-        costs = scored.decision_costs()
-        columns["gain"] = costs[scored.positive_index] - costs[1 - scored.positive_index]
-    return scored.narrow.select(*[value.alias(name) for name, value in columns.items()])
 
 
 def _bound_scores(scored: Scored) -> tuple[float, float]:
@@ -123,17 +111,23 @@ def _bound_terms(scored: Scored, index: int) -> TermBounds | None:
     return TermBounds(scored.rows, own, max(others.values(), default=0.0), scored.dearest)
 
 
-def _sum_levels(
-    thresholds: dict[int, np.ndarray], bounds: dict[int, TermBounds | None], block: Block
-) -> tuple[np.ndarray, ...]:
-    """One block's sums between each class's thresholds. A block without ``actual`` holds only negatives."""
+def _sum_block(
+    terms: RowTerms, thresholds: dict[int, np.ndarray], bounds: dict[int, TermBounds | None], block: Block
+) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
+    """One block's sums between each class's thresholds, and its losses. One without ``actual`` has only negatives."""
     size = len(next(iter(block.values())))
-    actual = block.get("actual", np.full(size, -1))
-    weights = block.get("weight", np.ones(size))
-    return tuple(
-        level_sums(edges, block[f"score{index}"], actual == index, weights, block.get("gain"), bounds[index])
-        for index, edges in thresholds.items()
-    )
+    if "actual" not in block:
+        block = block | {"actual": np.full(size, terms.positive == 0, dtype=np.int8)}
+    gains = terms.compute_gains(block)
+    levels = []
+    for index, edges in thresholds.items():
+        scores = block[f"score{index}"]
+        is_own = block["actual"] == index
+        if bounds[index] is None:
+            levels.append(count_levels(edges, scores, is_own))
+        else:
+            levels.append(level_sums(edges, scores, is_own, block.get("weight", np.ones(size)), gains, bounds[index]))
+    return tuple(levels), terms.sum_losses(block)
 
 
 def pair_with_classes(scored: Scored, every_class: bool = False) -> DataFrame:

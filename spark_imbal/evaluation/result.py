@@ -104,7 +104,7 @@ class Evaluation:
         if scored.grid and self._positive is not None:
             self._cost_of_no_alerts = scored.constant_costs[1 - self._positive]
 
-        self.metrics: dict[str, float] = _compute_metrics(scored, ranking, beta)
+        self.metrics: dict[str, float] = compute_metrics(scored, ranking, beta)
         self.metrics |= {name: value for name, value in caught.figures.items() if name not in ALERT_COUNTS}
         self.confusion = _tabulate_confusion(scored)
         self.byClass = _tabulate_classes(scored, ranking, beta)
@@ -270,7 +270,7 @@ class Evaluation:
         return self._plot("thresholds", ax)
 
 
-def _compute_metrics(scored: Scored, ranking: Ranking | None, beta: float) -> dict[str, float]:
+def compute_metrics(scored: Scored, ranking: Ranking | None, beta: float) -> dict[str, float]:
     metrics: dict[str, np.ndarray] = {}
     if scored.columns.prediction:
         metrics |= Outcomes.of(scored.confusion).metrics(scored.positive_index, beta)

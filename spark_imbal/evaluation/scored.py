@@ -3,29 +3,33 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_imbal.core.cost_columns import decision_costs, is_amount
+from spark_imbal.core.cost_columns import decision_costs
 from spark_imbal.core.costs import Cost, amounts_error
 from spark_imbal.core.errors import ImbalError
-from spark_imbal.core.label_columns import class_index
+from spark_imbal.core.held import Held
+from spark_imbal.core.inputs import select_score
+from spark_imbal.core.label_columns import class_index, number_labels
 from spark_imbal.core.labels import Label, checked_counts, require_distinct_doubles
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.frames import keep_cached
+from spark_imbal.core.platform import is_stored
+from spark_imbal.engine.frames import as_block, collect, is_cached, keep_cached
 from spark_imbal.engine.scoring import score_at
+from spark_imbal.evaluation.cells import Cell, add_cells, sum_cells
 from spark_imbal.evaluation.classes import Observed, choose_classes, find_place, mean_the_same
 from spark_imbal.evaluation.narrow import NarrowTable, ScoreColumns, select_narrow
 from spark_imbal.evaluation.unlabelled import Unlabelled, are_labels_skewed
-
-_EPSILON = float(np.finfo(np.float64).eps)
+from spark_imbal.kernels.blocks import Block, take
+from spark_imbal.kernels.metrics.terms import LEAST_CHANCE, RowTerms
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class Scored:
         return [score_at(F.col("score"), self.table.is_vector, slot) for slot in self.slots]
 
     def losses(self) -> list[Column]:
-        """Each row's log loss and Brier score, as scikit-learn defines them."""
+        """Each row's log loss and Brier score, as ``RowTerms`` has them, for sums by any number of segments."""
         scores = self.scores()
         if self.positive is None:
             own = F.array(*scores)[self.actual()]
@@ -131,7 +135,7 @@ class Scored:
         else:
             own = F.when(self.actual() == self.scored_classes[0], scores[0]).otherwise(1 - scores[0])
             squares = (1 - own) * (1 - own)
-        clipped = F.least(F.greatest(own, F.lit(_EPSILON)), F.lit(1 - _EPSILON))
+        clipped = F.least(F.greatest(own, F.lit(LEAST_CHANCE)), F.lit(1 - LEAST_CHANCE))
         return [-F.log(clipped), squares]
 
     def decision_costs(self) -> list[Column]:
@@ -141,19 +145,69 @@ class Scored:
         grid = [[inner.get(cost, cost) for cost in row] for row in self.grid]
         return decision_costs(grid, self.actual())
 
+    @property
+    def terms(self) -> RowTerms:
+        """What works out the losses and the costs of ``select_numbered``'s rows."""
+        inner: dict[Any, str] = {name: f"own_{each}" for name, each in self.columns.cost_names.items()}
+        grid = self.grid and [[inner.get(cost, cost) for cost in row] for row in self.grid]
+        return RowTerms(len(self.classes), self.positive_index, self.are_probabilities, grid)
+
+    @property
+    def fits_driver(self) -> bool:
+        return self.rows * len(self.scored_classes) <= LIMITS.driver_scores
+
+    def select_numbered(self, is_whole: bool) -> DataFrame:
+        """The labelled rows in numbers, for ``RowTerms``. ``is_whole`` adds ``said``, ``bucket`` and ``segment``."""
+        columns = {"actual": self.actual()}
+        if self.score:
+            columns |= {f"score{index}": score for index, score in zip(self.scored_classes, self.scores(), strict=True)}
+        columns |= {name: F.col(inner) for name, inner in self._list_copied(is_whole).items()}
+        if is_whole and self.columns.prediction:
+            columns["said"] = self.said()
+        return self.narrow.select(*[value.alias(name) for name, value in columns.items()])
+
+    def _list_copied(self, is_whole: bool) -> dict[str, str]:
+        copied = {f"own_{inner}": inner for inner in self.columns.cost_names.values()}
+        if self.columns.weight:
+            copied["weight"] = "weight"
+        if is_whole and self.columns.cluster:
+            copied["bucket"] = "bucket"
+        if is_whole and self.columns.segments:
+            copied["segment"] = self.columns.segment_names[-1]
+        return copied
+
+    @cached_property
+    def block(self) -> Block:
+        """All of ``select_numbered`` where it ``fits_driver``. It takes one job, or none for held rows."""
+        rows = self.table.rows
+        if not isinstance(rows, Held):
+            return as_block(collect(self.select_numbered(is_whole=True)))
+        block = {name: rows.read(inner).to_numpy() for name, inner in self._list_copied(is_whole=True).items()}
+        block["actual"] = number_labels(rows, "label", self.classes)
+        if self.columns.prediction:
+            block["said"] = np.array([*self.predicted.values()])[number_labels(rows, "said", list(self.predicted))]
+        if self.score:
+            scores = self.table.read_held_scores()
+            for index, slot in zip(self.scored_classes, self.slots, strict=True):
+                own = np.zeros(rows.count()) if slot is None else select_score(scores, self.table.is_vector, slot)
+                block[f"score{index}"] = own
+        return take(block, block["actual"] >= 0)
+
 
 @contextmanager
 def read_scores(df: DataFrame, columns: ScoreColumns, positive: Label | None) -> Iterator[Scored]:
-    """Check and count a scored table. Within the block it is cached, so that the model behind it runs once."""
+    """Check and count a scored table. Within the block, any model behind it runs only once."""
     table = select_narrow(df, columns)
-    with keep_cached(table.frame):
+    # Reading a few stored columns again is quicker than caching them. A budget also hashes every other column.
+    is_at_hand = not columns.budget and (is_cached(df) or is_stored(df))
+    with nullcontext() if is_at_hand else keep_cached(table.rows):
         yield count_scores(table, positive)
 
 
 def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
-    """Find the classes, and the sums for each *cell*, which is a pair of an actual and a predicted class."""
+    """Find the classes, from the sums for each cell."""
     columns = table.columns
-    cells = _sum_cells(table)
+    cells = sum_cells(table)
     without_label = []
     if columns.allows_unlabelled:
         without_label = [cell for cell in cells if cell["label"] is None]
@@ -176,7 +230,7 @@ def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
     if columns.costs:
         grid = columns.costs._grid(choice.classes, choice.positive)
     predicted = {value: find_place(value, choice.classes) for value in sorted(seen.said)}
-    totals = _add_cells(columns, cells, choice.classes, predicted, grid)
+    totals = add_cells(columns, cells, choice.classes, predicted, grid)
     return Scored(
         table=table,
         counts=counts,
@@ -198,13 +252,13 @@ def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
 
 
 def _count_unlabelled(
-    columns: ScoreColumns, labelled: list[Row], without_label: list[Row], positive: Label | None
+    columns: ScoreColumns, labelled: list[Cell], without_label: list[Cell], positive: Label | None
 ) -> Unlabelled:
     rows = _count_rows(without_label)
     if not rows or not columns.prediction or positive is None:
         return Unlabelled(rows)
 
-    def keep_alerts(cells: list[Row]) -> list[Row]:
+    def keep_alerts(cells: list[Cell]) -> list[Cell]:
         return [cell for cell in cells if cell["said"] is not None and mean_the_same(cell["said"], positive)]
 
     alerts = keep_alerts(without_label)
@@ -215,40 +269,11 @@ def _count_unlabelled(
     return Unlabelled(rows, _count_rows(alerts), sum(cell["mass_sum"] or 0.0 for cell in alerts), is_skewed)
 
 
-def _count_rows(cells: list[Row]) -> int:
+def _count_rows(cells: list[Cell]) -> int:
     return sum(cell["rows"] for cell in cells)
 
 
-def _sum_cells(table: NarrowTable) -> list[Row]:
-    """Run the pass. It stops one cell past the limit."""
-    columns = table.columns
-    weight = "weight" if columns.weight else "1d"
-    sums = ["count(1) as rows", f"min({weight}) as lightest", f"max({weight}) as heaviest"]
-    sums += [f"max({name}) as {name}_most" for name in columns.cost_names.values()]
-    terms = {"mass": weight} | {name: f"{weight} * {name}" for name in columns.cost_names.values()}
-    for name, term in terms.items():
-        sums += [f"sum({term}) as {name}_sum", f"sum(({term}) * ({term})) as {name}_squares"]
-    sums += [f"count(1) - count_if({is_amount(name)}) as {name}_faults" for name in columns.amounts]
-    if columns.score:
-        sums += _list_score_sums(table.is_vector)
-    sums += table.indexed.sums
-    keys = ["label", "said"] if columns.prediction else ["label"]
-    return table.frame.groupBy(keys).agg(*map(F.expr, sums)).limit(LIMITS.confusion_cells + 1).collect()
-
-
-def _list_score_sums(is_vector: bool) -> list[str]:
-    least = most = "score"
-    sums = []
-    if is_vector:
-        least = "array_min(score)"
-        most = "array_max(score)"
-        sums += ["min(size(score)) as narrowest", "max(size(score)) as widest"]
-    # NaN is above every number in Spark, so the upper bound catches it along with infinity.
-    sums.append(f"count(1) - count_if({least} >= -1.7e308d and {most} <= 1.7e308d) as score_faults")
-    return [*sums, f"min({least}) as least", f"max({most}) as most"]
-
-
-def _refuse_faults(columns: ScoreColumns, cells: list[Row], all_cells: int) -> None:
+def _refuse_faults(columns: ScoreColumns, cells: list[Cell], all_cells: int) -> None:
     if columns.prediction:
         if all_cells > LIMITS.confusion_cells or len({cell["said"] for cell in cells}) > LIMITS.classes:
             raise ImbalError(
@@ -264,13 +289,13 @@ def _refuse_faults(columns: ScoreColumns, cells: list[Row], all_cells: int) -> N
             raise amounts_error(name, faults)
 
 
-def _find_score_range(columns: ScoreColumns, cells: list[Row]) -> tuple[float, float]:
+def _find_score_range(columns: ScoreColumns, cells: list[Cell]) -> tuple[float, float]:
     if not columns.score:
         return math.nan, math.nan
     return min(cell["least"] for cell in cells), max(cell["most"] for cell in cells)
 
 
-def _find_heaviest(cells: list[Row], labels: list[Label]) -> dict[Label, float]:
+def _find_heaviest(cells: list[Cell], labels: list[Label]) -> dict[Label, float]:
     heaviest: dict[Label, float] = {}
     for cell in cells:
         label = labels[find_place(cell["label"], labels)]
@@ -278,16 +303,16 @@ def _find_heaviest(cells: list[Row], labels: list[Label]) -> dict[Label, float]:
     return heaviest
 
 
-def _find_dearest(columns: ScoreColumns, cells: list[Row], grid: list[list[Cost]] | None) -> float:
+def _find_dearest(columns: ScoreColumns, cells: list[Cell], grid: list[list[Cost]] | None) -> float:
     constants = [cost for row in grid or [] for cost in row if not isinstance(cost, str)]
     in_columns = [cell[f"{name}_most"] for cell in cells for name in columns.cost_names.values()]
     return max([0.0, *constants, *in_columns])
 
 
-def _observe(table: NarrowTable, cells: list[Row], counts: dict[Label, int]) -> Observed:
+def _observe(table: NarrowTable, cells: list[Cell], counts: dict[Label, int]) -> Observed:
     """Gather what the cells and the schema say of the classes."""
     columns = table.columns
-    by_prediction: dict[Label, list[Row]] = {}
+    by_prediction: dict[Label, list[Cell]] = {}
     if columns.prediction:
         for cell in cells:
             by_prediction.setdefault(cell["said"], []).append(cell)
@@ -299,41 +324,3 @@ def _observe(table: NarrowTable, cells: list[Row], counts: dict[Label, int]) -> 
     if table.tag:
         return Observed(columns.label, columns.score, counts, said, widths, table.tag.classes, table.tag.positiveLabel)
     return Observed(columns.label, columns.score, counts, said, widths, order)
-
-
-class _CellTotals(NamedTuple):
-    """The fields of ``Scored`` that have these names."""
-
-    confusion: np.ndarray
-    constant_costs: np.ndarray
-    cost_sums: np.ndarray
-
-
-def _add_cells(
-    columns: ScoreColumns,
-    cells: list[Row],
-    classes: list[Label],
-    predicted: dict[Label, int],
-    grid: list[list[Cost]] | None,
-) -> _CellTotals:
-    places = {label: find_place(label, classes) for label in {cell["label"] for cell in cells}}
-    confusion = np.zeros((len(classes), len(classes)))
-    constant_costs = np.zeros(len(classes))
-    cost_sums = np.zeros(2)
-    for cell in cells:
-        actual = places[cell["label"]]
-        said = predicted[cell["said"]] if columns.prediction else actual
-        confusion[actual, said] += cell["mass_sum"]
-        if grid:
-            by_decision = np.array([_sum_cost(columns, cell, cost) for cost in grid[actual]])
-            constant_costs += by_decision[:, 0]
-            cost_sums += by_decision[said]
-    return _CellTotals(confusion, constant_costs, cost_sums)
-
-
-def _sum_cost(columns: ScoreColumns, cell: Row, cost: Cost) -> tuple[float, float]:
-    """The weighted sum of one cost over a cell's rows, and the sum of its squares."""
-    if isinstance(cost, str):
-        inner = columns.cost_names[cost]
-        return cell[f"{inner}_sum"], cell[f"{inner}_squares"]
-    return cost * cell["mass_sum"], cost**2 * cell["mass_squares"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from spark_imbal.kernels.metrics.curves import Levels, TermBounds, areas, level_sums, thresholds_for
+from spark_imbal.kernels.metrics.curves import Levels, TermBounds, areas, count_levels, level_sums, thresholds_for
 from spark_imbal.kernels.metrics.intervals import label_intervals, rank_intervals
 from spark_imbal.kernels.metrics.outcomes import Outcomes
 
@@ -22,6 +22,15 @@ def test_areas_from_the_positives_scores_alone_are_exact(rows):
     levels = levels_of(scores, positive, thresholds_for(scores.min(), scores.max(), scores[positive]))
     expected = metrics.roc_auc_score(positive, scores), metrics.average_precision_score(positive, scores)
     assert areas(levels.positives, levels.negatives) == pytest.approx(expected, abs=1e-12)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), max_size=40))
+def test_counting_levels_gives_the_sums_of_rows_that_weigh_one(rows):
+    scores = np.array([score for score, _ in rows], dtype=float)
+    positive = np.array([is_positive for _, is_positive in rows], dtype=bool)
+    thresholds = thresholds_for(0.0, 1.0, scores[positive])
+    expected = level_sums(thresholds, scores, positive, np.ones(len(scores)), None)
+    np.testing.assert_array_equal(count_levels(thresholds, scores, positive), expected)
 
 
 def test_intervals_cover_the_truth_about_95_percent_of_the_time():

@@ -66,6 +66,19 @@ def level_sums(
     return np.array([[np.bincount(level, part, len(thresholds)) for part in pair] for pair in parts])
 
 
+def count_levels(thresholds: np.ndarray, scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """``level_sums`` of rows without weights or gains. Nothing has to follow the scores, so they sort far faster."""
+    ordered = np.sort(scores)
+    starts = np.searchsorted(ordered, thresholds)
+    rows = np.diff(starts, append=len(ordered))
+    steps = np.rint((ordered - thresholds.repeat(rows)) / _step_sizes(thresholds).repeat(rows))
+    sums = np.zeros((4, len(thresholds)))
+    sums[0] = np.bincount(np.searchsorted(thresholds, scores[positive], side="right") - 1, minlength=len(thresholds))
+    sums[1] = rows - sums[0]
+    sums[2, rows > 0] = np.add.reduceat(steps, starts[rows > 0])
+    return sums[:, None]
+
+
 def _split_for_exact_sums(values: np.ndarray, most: float, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A coarse and a fine part of values up to ``most``. Either adds up over ``rows`` values without any rounding.
 
