@@ -59,7 +59,9 @@ class Classifier(Stage, Estimator):
     """A subclass refuses what it must in ``_check``, and trains its members in ``_learn``."""
 
     _model_type = ClassifierModel
-    _has_twin = True
+    _has_profile = True
+    _reads_cache = False
+    """Set by a pipeline whose training rows are only a filter on its cache of their history."""
 
     @property
     def _gives_probabilities(self) -> bool | None:
@@ -82,10 +84,10 @@ class Classifier(Stage, Estimator):
         """As ``_learn``, but in this process and on the twin's rows. Without members, the model has no twin."""
         return []
 
-    def _without_twin(self) -> "Classifier":
-        """A copy that gives the same model sooner, but with a profile that lacks held-out scores."""
+    def _without_profile(self) -> "Classifier":
+        """A copy that gives the same model sooner, because it may leave out the profile that ``drift`` reads."""
         copied = self.copy()
-        copied._has_twin = False
+        copied._has_profile = False
         return copied
 
     @property
@@ -173,7 +175,7 @@ class Classifier(Stage, Estimator):
         invalid = "error" if self.getHandleInvalid() == "error" else "skip"
         # The flag lies beneath any cache of the user's, so each pass would otherwise run the sampler again. History
         # costs several shuffles each time.
-        is_costly = MADE in beside or (bool(find_history(rows)) and not is_cached(dataset))
+        is_costly = MADE in beside or (bool(find_history(rows)) and not self._reads_cache and not is_cached(dataset))
         with keep_cached(rows) if is_costly else nullcontext():
             known = take_known(rows, facts)
             rows = known.rows
@@ -242,6 +244,8 @@ class Classifier(Stage, Estimator):
             members=[replace(member, importances=None) for member in members],
             importances=normalise(np.bincount(owners, sum_importances(members))),
         )
+        if not self._has_profile:
+            return state
         return replace(state, profile=self._make_profile(training, state))
 
     def _make_profile(self, training: Training, state: FittedClassifier) -> Profile:
@@ -252,7 +256,7 @@ class Classifier(Stage, Estimator):
 
     def _measure_optimism(self, training: Training, state: FittedClassifier, sample: pa.Table) -> Optimism | None:
         twin = Twin.plan(sample["cohort"].to_numpy(), self._count_member_rows(training.table))
-        if twin is None or not self._has_twin:
+        if twin is None:
             return None
         members = self._learn_twin(training, sample, twin)
         if not members:

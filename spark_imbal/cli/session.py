@@ -17,7 +17,7 @@ import pyspark
 from pyspark.errors import AnalysisException, PySparkRuntimeError
 from pyspark.sql import SparkSession
 
-from spark_imbal.cli.settings import load, read_local
+from spark_imbal.cli.settings import Demo, load, read_local
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.platform import read_setting
 from spark_imbal.engine.frames import with_setting
@@ -35,6 +35,8 @@ _LOCAL = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
+_FOR_DEMO = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+"""The demo is too short to repay Java's optimising compiler, which would take the cores from its fits."""
 _AT_LAUNCH = re.compile(r"spark\.(jars|driver\.(memory$|extra))")
 """The settings that only a new JVM takes."""
 _LAUNCHED_WITH: dict[str, str] = {}
@@ -158,7 +160,7 @@ def _choose_settings(job: Job) -> dict[str, str]:
         return settings
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    return _LOCAL | settings
+    return _LOCAL | (_FOR_DEMO if isinstance(job, Demo) else {}) | settings
 
 
 def _find_formats(job: Job) -> set[str | None]:

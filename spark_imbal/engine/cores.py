@@ -1,6 +1,7 @@
 """Independent pieces of work on the driver's cores. The learners free Python's lock, so threads are enough."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -30,7 +31,8 @@ def map_on_cores(spark: SparkSession, work: Callable[[Item], Result], items: Ite
     cores = count_cores(spark)
     if cores == 1:
         return list(map(work, items))
-    pool = ThreadPoolExecutor(cores)
+    # The threads are named after this one, so that a filter of its log holds for them too.
+    pool = ThreadPoolExecutor(cores, threading.current_thread().name)
     futures = []
     running: set[Future[Result]] = set()
     try:

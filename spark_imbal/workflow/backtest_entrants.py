@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from pyspark import ml
@@ -14,9 +15,11 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.facts import TIMING, Facts, open_stages
 from spark_imbal.core.persistence import PipelineModel
 from spark_imbal.engine.frames import keep_cached
+from spark_imbal.engine.holding import hold
 from spark_imbal.features.history import HistoryModel
 from spark_imbal.workflow.backtest_rows import is_between
 from spark_imbal.workflow.backtest_schedule import Period
+from spark_imbal.workflow.held_stages import can_take_held
 from spark_imbal.workflow.phases import require_delay_for_rates
 from spark_imbal.workflow.preparing import Preparer, has_history
 from spark_imbal.workflow.scoring import list_stages, score
@@ -31,7 +34,7 @@ class Entrant:
 
     name: str
     rows: DataFrame
-    """The table, with the model's history if it has any."""
+    """The table, with the model's history if it has any. It is held if it is small, and the model can take that."""
     fit: Callable[[DataFrame], ml.Transformer]
     """From some of ``rows`` to the stages that score others. A fitted model gives its own, and reads no row."""
     complete: Callable[[Any], ml.Transformer]
@@ -65,14 +68,21 @@ def enter_models(
     """Compute each history once, for all periods. It stays cached as long as ``caches`` is open."""
     preparer = caches.enter_context(Preparer(df))
     tested = df.where(is_between(df, facts, periods[0].start, periods[-1].end))
+    hold_once = cache(lambda rows: hold(rows, rows.count()))
+
+    def hold_if_possible(stages: list[Any], rows: DataFrame) -> DataFrame:
+        return (can_take_held(stages) and hold_once(rows)) or rows
+
     entrants = []
     for name, model in models.items():
         if is_fitted(model):
-            entrants.append(_enter_fitted(name, model, tested, df, caches))
+            rows, rest = _prepare_fitted(model, tested, df, caches)
+            entrants.append(_enter_fitted(name, model, hold_if_possible(rest.stages, rows), rest))
         else:
             prepared = preparer.prepare(model, _choose_facts(model, facts))
             require_delay_for_rates(ml.Pipeline(stages=prepared.stages), prepared.rows, facts)
-            entrants.append(Entrant(name, prepared.rows, prepared.fit, prepared.complete))
+            rows = hold_if_possible(prepared.stages, prepared.rows)
+            entrants.append(Entrant(name, rows, prepared.fit, prepared.complete))
     return entrants
 
 
@@ -85,12 +95,18 @@ def _choose_facts(recipe: Any, facts: Facts) -> Facts:
     return Facts()
 
 
-def _enter_fitted(name: str, model: Any, tested: DataFrame, log: DataFrame, caches: ExitStack) -> Entrant:
+def _prepare_fitted(
+    model: Any, tested: DataFrame, log: DataFrame, caches: ExitStack
+) -> tuple[DataFrame, PipelineModel]:
+    """The test rows with any history, and the stages after that."""
     stages = list(list_stages(model))
     after_history = max((place for place, each in enumerate(stages, 1) if isinstance(each, HistoryModel)), default=0)
     if after_history:
         tested = caches.enter_context(keep_cached(score(PipelineModel(stages[:after_history]), tested, events=log)))
-    rest = PipelineModel(stages[after_history:])
+    return tested, PipelineModel(stages[after_history:])
+
+
+def _enter_fitted(name: str, model: Any, tested: DataFrame, rest: PipelineModel) -> Entrant:
     return Entrant(name, tested, lambda _: rest, lambda _: model)
 
 

@@ -17,10 +17,13 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.facts import Facts
+from spark_imbal.core.held import Held
+from spark_imbal.core.history_columns import find_history
 from spark_imbal.core.label_columns import (
     class_index,
     class_tag,
     find_actions,
+    is_tagged,
     label_value,
     labelled_rows,
     pick,
@@ -29,17 +32,19 @@ from spark_imbal.core.label_columns import (
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import column, is_plain_type, is_vector_type
 from spark_imbal.engine.frames import persist, unpersist
+from spark_imbal.engine.holding import to_frame
 from spark_imbal.engine.scoring import free_name, score_at, score_values
 from spark_imbal.engine.selection import Cooldown
 from spark_imbal.evaluation.evaluate import evaluate
 from spark_imbal.evaluation.narrow import ScoreColumns, select_narrow
-from spark_imbal.evaluation.promises import Measured, measure_promises
+from spark_imbal.evaluation.promises import Measured, list_tuned, measure_promises
 from spark_imbal.evaluation.result import Evaluation
 from spark_imbal.evaluation.scored import count_scores
 from spark_imbal.kernels.cooldown import NO_RESTS, Rests
 from spark_imbal.workflow.backtest_entrants import Entrant
 from spark_imbal.workflow.backtest_rows import PeriodCounts, has_label, is_between, take_training_rows
 from spark_imbal.workflow.backtest_schedule import Period
+from spark_imbal.workflow.held_stages import as_frame
 from spark_imbal.workflow.scoring import list_stages
 from spark_imbal.workflow.side_by_side import run_side_by_side
 
@@ -116,9 +121,12 @@ class Trials:
             log.warning("%s could not be fitted: %s", entrant.name, error)
             return Outcome(error=error)
         test = entrant.rows.where(is_between(entrant.rows, self.facts, period.start, period.end))
-        scored = persist(model.transform(test))
-        self.caches.callback(unpersist, scored)
+        if isinstance(test, Held) and not test.count():
+            test = to_frame(test)  # No stage is made to score an empty batch.
+        scored = model.transform(test)
         outputs = _find_outputs(model, scored, test, entrant.name)
+        scored = persist(as_frame(scored.drop(*self._list_unread(model, scored, outputs))))
+        self.caches.callback(unpersist, scored)
         measured = self._hide_unarrived(scored)
         evaluation = None
         promises: Measured = {}
@@ -136,6 +144,16 @@ class Trials:
         added = [value.alias(free_name(self.df, name)) for name, value in values.items()]
         kept = scored.select(*self._list_own_columns(scored), *added)
         return Outcome(entrant.complete(model), kept, evaluation, promises=promises)
+
+    def _list_unread(self, model: ml.Transformer, scored: DataFrame, outputs: ScoreColumns) -> list[str]:
+        """The model's vectors and history, which would take most of the time of caching its test rows."""
+        if any(list_tuned(list_stages(model))):  # It is run again, on whatever it reads.
+            return []
+        names = [each.name for each in scored.schema if is_tagged(each) and is_vector_type(each.dataType)]
+        # All the other columns break a budget's ties, and stand in for a missing cluster.
+        if not self.measures["alerts"] and not self.measures["clusterCol"]:
+            names += find_history(scored)
+        return [name for name in names if name not in (outputs.score, *self.df.columns)]
 
     def _take_training_rows(self, rows: DataFrame, period: Period) -> DataFrame:
         assert self.facts.label is not None

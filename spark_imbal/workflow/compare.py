@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
@@ -18,6 +19,8 @@ from spark_imbal.core.labels import Label, positive_label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import FeatureColumns, feature_columns
 from spark_imbal.core.settings import BETA, FEATURES, OUTPUTS, one_of
+from spark_imbal.core.streams import require_batch
+from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.engine.splitting.arrivals import take_known
 from spark_imbal.engine.steady import explain_changes
@@ -28,7 +31,8 @@ from spark_imbal.workflow.phases import require_delay_for_rates
 from spark_imbal.workflow.preparing import Preparer, gather_table_facts
 from spark_imbal.workflow.recipes import PLAIN, Recipe, Task
 from spark_imbal.workflow.splits import FOLDS
-from spark_imbal.workflow.trials import Contest, TrialFolds, cache_parts
+from spark_imbal.workflow.trial_folds import TrialFolds
+from spark_imbal.workflow.trials import Contest
 
 
 def compare(
@@ -130,39 +134,43 @@ def compare(
         labelTimeCol=labelTimeCol,
     )
     history = _check_history(entityCols=entityCols, valueCols=valueCols, windows=windows)
+    require_batch(df, "A comparison")
     events = df
-    known = take_known(events, facts)
-    df = labelled_rows(known.rows, labelCol, handleInvalid)
-    counts = class_counts(df, labelCol, known=[positiveLabel])
-    if min(counts.values()) < numFolds:
-        raise ImbalError(
-            f"Each of {numFolds} folds needs a row of every class, but the counts are {counts}. Use fewer folds."
-        )
-    names = None if inputCols is None else list(inputCols)
-    codes = FEATURES["categoricalCols"].check("categoricalCols", categoricalCols) if categoricalCols else None
-    if history and not names and featuresCol not in df.columns:
-        features = FeatureColumns((), (), ())  # The history is all that there is to learn from.
-    else:
-        features = feature_columns(df, names, featuresCol, codes, labelCol, idCol)
-    positive = positive_label(counts, positiveLabel)
-    if costs is not None:
-        COSTS.check("costs", costs)._grid(list(counts), positive)
-        require_amounts(df, costs._columns(), "costs")
-    said = facts.to_settings() | history
-    task = Task(labelCol, list(features.order) or None, idCol, positive, costs, seed, categoricalCols=codes, **said)
+    with explain_changes(), ExitStack() as table_cache, Preparer(events) as preparer, ExitStack() as caches:
+        table_cache.enter_context(keep_cached(events))
+        known = take_known(events, facts)
+        df = labelled_rows(known.rows, labelCol, handleInvalid)
+        counts = class_counts(df, labelCol, known=[positiveLabel])
+        if min(counts.values()) < numFolds:
+            raise ImbalError(
+                f"Each of {numFolds} folds needs a row of every class, but the counts are {counts}. Use fewer folds."
+            )
+        names = None if inputCols is None else list(inputCols)
+        codes = FEATURES["categoricalCols"].check("categoricalCols", categoricalCols) if categoricalCols else None
+        if history and not names and featuresCol not in df.columns:
+            features = FeatureColumns((), (), ())  # The history is all that there is to learn from.
+        else:
+            features = feature_columns(df, names, featuresCol, codes, labelCol, idCol)
+        positive = positive_label(counts, positiveLabel)
+        if costs is not None:
+            COSTS.check("costs", costs)._grid(list(counts), positive)
+            require_amounts(df, costs._columns(), "costs")
+        said = facts.to_settings() | history
+        task = Task(labelCol, list(features.order) or None, idCol, positive, costs, seed, categoricalCols=codes, **said)
 
-    defaults = make_default_recipes(metric, beta, len(counts))
-    given = {PLAIN: defaults[PLAIN], **_choose_recipes(recipes, defaults), **(extraRecipes or {})}
-    chosen = {name: _read_recipe(name, recipe, df) for name, recipe in given.items()}
+        defaults = make_default_recipes(metric, beta, len(counts))
+        given = {PLAIN: defaults[PLAIN], **_choose_recipes(recipes, defaults), **(extraRecipes or {})}
+        chosen = {name: _read_recipe(name, recipe, df) for name, recipe in given.items()}
 
-    values = sum(counts.values()) * len(features.order)
-    fits_one_task = values <= LIMITS.values_in_partition and not features.vector
-    splitter = task.make_splitter()
-    with explain_changes(), Preparer(events) as preparer, cache_parts(df, splitter, numFolds) as parts:
+        rows = sum(counts.values())
+        fits_one_task = rows * len(features.order) <= LIMITS.values_in_partition and not features.vector
         # What is wrong with the task itself is refused here, and not listed as a failure of every recipe.
         plain = preparer.prepare(defaults[PLAIN].make_pipeline(task))
+        folds = TrialFolds(
+            task.make_splitter(), numFolds, known, handleInvalid, rows, fits_one_task, table_cache, caches
+        )
         require_delay_for_rates(plain.stages[-1], df, task.facts)
-        folds = TrialFolds(splitter, parts, known, handleInvalid, fits_one_task)
+        folds.take(plain)
         trials = Contest(preparer, folds, task, metric, beta).run(chosen)
     undefined = int(np.isnan(trials[PLAIN].values).sum())
     if undefined and not trials[PLAIN].error:

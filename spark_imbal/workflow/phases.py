@@ -15,7 +15,6 @@ from typing import Any
 from pyspark import ml
 from pyspark.ml.tuning import CrossValidator, TrainValidationSplit
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from spark_imbal.classifiers.base import Classifier
 from spark_imbal.classifiers.model import ClassifierModel
@@ -31,7 +30,7 @@ from spark_imbal.decisions.held_out import HeldOutEstimator
 from spark_imbal.decisions.policy import Policy
 from spark_imbal.decisions.weighter import ClassWeighter
 from spark_imbal.engine import made_rows
-from spark_imbal.engine.splitting.arrivals import take_known
+from spark_imbal.engine.splitting.arrivals import survey_times, take_known
 from spark_imbal.engine.splitting.splitter import Splitter
 from spark_imbal.sampling.base import Sampler
 from spark_imbal.sampling.random import RandomUnderSampler
@@ -55,14 +54,17 @@ class Fit:
 
 
 @contextmanager
-def fit_in_phases(stages: list[Any], df: DataFrame, facts: Facts, profiles: bool, is_tested: bool) -> Iterator[Fit]:
-    """Fit the stages. Their tables stay cached for the length of the block.
+def fit_in_phases(
+    stages: list[Any], df: DataFrame, facts: Facts, profiles: bool, is_tested: bool, reads_cache: bool
+) -> Iterator[Fit]:
+    """Fit the stages. Their tables stay cached for the length of the block. ``df`` may be held.
 
-    Without ``profiles``, a classifier keeps the profile of its resampled rows, and trains no twin. That saves time,
-    for a model that is never checked for drift. ``is_tested`` says that the caller has held rows out to test it on.
+    Without ``profiles``, a classifier may keep no profile, or that of its resampled rows. That saves time, for a model
+    that is never checked for drift. ``is_tested`` says that the caller has held rows out to test it on, and
+    ``reads_cache`` that ``df`` is a filter on a cached table.
     """
     with ExitStack() as caches:
-        run = _Run(stages, df, facts, caches, profiles, is_tested)
+        run = _Run(stages, df, facts, caches, profiles, is_tested, reads_cache)
         run.prepare_every_row()
         run.leave_out_pending()
         held_out = run.hold_out()
@@ -76,7 +78,14 @@ class _Run:
     """A fit under way. Each phase takes its stages from the front of ``waiting``."""
 
     def __init__(
-        self, stages: list[Any], df: DataFrame, facts: Facts, caches: ExitStack, profiles: bool, is_tested: bool
+        self,
+        stages: list[Any],
+        df: DataFrame,
+        facts: Facts,
+        caches: ExitStack,
+        profiles: bool,
+        is_tested: bool,
+        reads_cache: bool,
     ) -> None:
         self.waiting = list(map(_settle, stages))
         self.models: list[ml.Transformer] = []
@@ -84,6 +93,7 @@ class _Run:
         self.facts = facts
         self.caches = caches
         self.profiles = profiles
+        self.reads_cache = reads_cache
         self.judges = [stage for stage in open_policies(stages) if isinstance(stage, HeldOutEstimator)]
         self.is_judged = is_tested or bool(self.judges)
         self.positives = read_positive_labels(stages)
@@ -128,7 +138,7 @@ class _Run:
         rows = labelled_rows(self.train, splitter.label, self.unlabelled)
         self.train, self.held = splitter.split(rows, [1 - share, share]).take_each()
         if self.facts.time:
-            self.last_time = self.held.agg(F.max(self.facts.read_time(self.held))).collect()[0][0]
+            _, self.last_time = survey_times(self.held, self.facts)
         return self.held
 
     def learn(self) -> None:
@@ -159,7 +169,10 @@ class _Run:
         if isinstance(stage, TUNERS):
             return stage.fit(self._require_rows_to_validate_on(type(stage).__name__))
         if isinstance(stage, Classifier) and not self.profiles:
-            stage = stage._without_twin()
+            stage = stage._without_profile()
+        if isinstance(stage, Classifier) and self.reads_cache and not self.models:
+            stage = stage.copy()
+            stage._reads_cache = True
         model = give_positive(stage, self.positives).fit(self.train)
         if isinstance(model, ClassifierModel):
             self._record_other_rows(model)

@@ -54,7 +54,7 @@ class Prepared:
     def fit_in_phases(
         self, rows: DataFrame, profiles: bool = True, is_tested: bool = True
     ) -> AbstractContextManager[Fit]:
-        return fit_in_phases(self.stages, rows, self.facts, profiles, is_tested)
+        return fit_in_phases(self.stages, rows, self.facts, profiles, is_tested, reads_cache=bool(self.models))
 
     def complete(self, model: ml.PipelineModel) -> PipelineModel:
         """A model of the rest as a whole one, which scores the user's own table."""

@@ -4,8 +4,7 @@ import re
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
@@ -17,20 +16,22 @@ from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, TooLarge, listed, log
 from spark_imbal.core.facts import give_facts
-from spark_imbal.core.label_columns import labelled_rows
-from spark_imbal.core.schema import column
+from spark_imbal.core.held import Held
+from spark_imbal.engine.cores import map_on_cores
 from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.scoring import free_name
-from spark_imbal.engine.splitting.arrivals import KnownRows
-from spark_imbal.engine.splitting.splitter import Parts, Splitter
 from spark_imbal.evaluation.evaluate import evaluate
-from spark_imbal.evaluation.result import Evaluation
+from spark_imbal.evaluation.narrow import select_narrow
+from spark_imbal.evaluation.ranking import rank
+from spark_imbal.evaluation.result import Evaluation, compute_metrics
+from spark_imbal.evaluation.scored import count_scores
 from spark_imbal.evaluation.segments import evaluate_by
 from spark_imbal.features.history import History
 from spark_imbal.workflow.pipeline import Pipeline
-from spark_imbal.workflow.preparing import Prepared, Preparer, has_history
+from spark_imbal.workflow.preparing import Preparer, has_history
 from spark_imbal.workflow.recipes import Recipe, Task
 from spark_imbal.workflow.side_by_side import run_side_by_side
+from spark_imbal.workflow.trial_folds import Fold, TrialFolds
 
 LEFT_OUT = "Left out at this size."
 _QUOTED = re.compile(r"""(?<!\w)['"].*['"]""")
@@ -78,49 +79,6 @@ def make_pipeline(recipe: Recipe | Estimator, task: Task) -> Pipeline:
 
 
 @dataclass(frozen=True)
-class TrialFolds:
-    """The folds of a table, as filters on its cached rows or on a copy that has their history."""
-
-    splitter: Splitter
-    parts: Parts
-    known: KnownRows
-    unlabelled: str
-    """The ``handleInvalid`` of rows without a label."""
-    fits_one_task: bool
-    """Of the table as it was given."""
-
-    def __len__(self) -> int:
-        return len(self.parts.conditions) - self.splitter.count_parts(0)
-
-    def take(self, prepared: Prepared) -> list[tuple[DataFrame, DataFrame]]:
-        """The training rows and the test rows of each fold."""
-        parts = self.parts
-        if prepared.models:
-            rows = self.known.take_from(prepared.rows)
-            parts = parts.move_to(labelled_rows(rows, self.splitter.label, self.unlabelled))
-        folds = self.splitter.make_folds(parts)
-        if self.fits_one_task and not prepared.models:
-            return [(train.coalesce(1), test.coalesce(1)) for train, test in folds]
-        return folds
-
-
-@contextmanager
-def cache_parts(df: DataFrame, splitter: Splitter, count: int) -> Iterator[Parts]:
-    """The parts that this many folds are made of, which are all filters on one cached table."""
-    with ExitStack() as split_cache, ExitStack() as unsplit_cache:
-        unsplit_cache.enter_context(keep_cached(df))
-        parts = splitter.split(df, [1] * splitter.count_parts(count))
-        if parts.part_column is not None:
-            split_cache.enter_context(keep_cached(parts.rows))
-            # This also fills the new cache, after which the old one can go.
-            filled = len(parts.rows.groupBy(column(parts.part_column)).count().collect())
-            unsplit_cache.close()
-            if filled < count:
-                raise ImbalError(f"There are only {filled} groups in {splitter.group!r} for {count} folds. Use fewer.")
-        yield parts
-
-
-@dataclass(frozen=True)
 class Contest:
     """The folds and the metric by which every recipe is judged."""
 
@@ -132,7 +90,7 @@ class Contest:
     _is_over: threading.Event = field(default_factory=threading.Event)
 
     def run(self, recipes: Mapping[str, Recipe | Estimator]) -> dict[str, Trial]:
-        log.info("Comparing %s on %d folds", listed(recipes), len(self.folds))
+        log.info("Comparing %s on %d folds", listed(recipes), self.folds.count)
         runs = {name: partial(self._try_recipe, name, recipe) for name, recipe in recipes.items()}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*undefined, so NaN")
@@ -151,42 +109,66 @@ class Contest:
             log.warning("Recipe %s: %s", name, trial.error)
         except Exception as error:  # A user's own estimator can fail in any way, and must not stop the rest.
             trial = Trial(recipe, error=summarise_failure(error))
-            log.warning("Recipe %s failed: %s", name, trial.error)
+            if not self._is_over.is_set():
+                log.warning("Recipe %s failed: %s", name, trial.error)
         return replace(trial, seconds=time.monotonic() - started)
 
     def _cross_validate(self, recipe: Recipe | Estimator) -> Trial:
         prepared = self.preparer.prepare(make_pipeline(recipe, self.task), self.task.facts)
         folds = self.folds.take(prepared)
-        models = []
-        for train, _ in folds:
-            with prepared.fit_in_phases(train, profiles=False) as fit:
-                models.append(fit.model)
-            if self._is_over.is_set():
-                return Trial(recipe, error="Interrupted.")
+        is_held = isinstance(folds[0][0], Held)
 
-        tests = [test for _, test in folds]
-        fold_column = free_name(tests[0], "fold")
-        arguments = self._choose_arguments(recipe)
-        with keep_cached(self._score_tests(models, tests, fold_column)) as scored:
-            evaluation = evaluate(scored, clusterCol=self.task.groupCol, **arguments)
-            if self.metric not in evaluation.metrics:
-                raise ImbalError(f"Its output does not give {self.metric}.")
-            by_fold = evaluate_by(scored, fold_column, **arguments).collect()
-        by_fold.sort(key=lambda row: row[fold_column])
-        values = np.array([row[self.metric] for row in by_fold], dtype=float)
+        def fit_fold(fold: Fold) -> PipelineModel:
+            if self._is_over.is_set():
+                raise ImbalError("Interrupted.")
+            with prepared.fit_in_phases(fold[0], profiles=False) as fit:
+                return fit.model
+
+        # A fit in Spark is spread over the cluster already.
+        spark = prepared.rows.sparkSession
+        models = map_on_cores(spark, fit_fold, folds) if is_held else list(map(fit_fold, folds))
+        measure = self._measure_held if is_held else self._measure_in_spark
+        evaluation, by_fold = measure(models, [test for _, test in folds], self._choose_arguments(recipe))
+        values = np.array(by_fold, dtype=float)
         if self.metric in ("precision", "mcc"):
             values = np.nan_to_num(values)  # A fold with no alerts has neither, and has earned none.
         return Trial(recipe, values, evaluation, [prepared.complete(model) for model in models])
 
-    def _score_tests(self, models: Sequence[PipelineModel], tests: list[DataFrame], fold_column: str) -> DataFrame:
+    def _measure_held(
+        self, models: Sequence[PipelineModel], tests: list[DataFrame], arguments: dict[str, Any]
+    ) -> tuple[Evaluation, list[float]]:
+        """The evaluation of all the test rows, and the metric in each fold."""
+        parts = self._score_tests(models, tests)
+        evaluation = self._evaluate(reduce(lambda left, right: left.union(right), parts), arguments)
+        columns = replace(evaluation._columns, cluster=None, action=None)
+        by_fold = []
+        for part in parts:
+            scored = count_scores(select_narrow(part, columns), evaluation.positiveLabel)
+            by_fold.append(compute_metrics(scored, rank(scored) if scored.score else None, self.beta)[self.metric])
+        return evaluation, by_fold
+
+    def _measure_in_spark(
+        self, models: Sequence[PipelineModel], tests: list[DataFrame], arguments: dict[str, Any]
+    ) -> tuple[Evaluation, list[float]]:
+        """The same, in passes that do not grow in number with the folds."""
+        name = free_name(tests[0], "fold")
+        parts = [part.withColumn(name, F.lit(number)) for number, part in enumerate(self._score_tests(models, tests))]
+        with keep_cached(reduce(lambda left, right: left.union(right), parts)) as scored:
+            evaluation = self._evaluate(scored, arguments)
+            by_fold = sorted(evaluate_by(scored, name, **arguments).collect(), key=lambda row: row[name])
+        return evaluation, [row[self.metric] for row in by_fold]
+
+    def _evaluate(self, scored: DataFrame, arguments: dict[str, Any]) -> Evaluation:
+        evaluation = evaluate(scored, clusterCol=self.task.groupCol, **arguments)
+        if self.metric not in evaluation.metrics:
+            raise ImbalError(f"Its output does not give {self.metric}.")
+        return evaluation
+
+    def _score_tests(self, models: Sequence[PipelineModel], tests: list[DataFrame]) -> list[DataFrame]:
         """Each fold's test rows as its model scores them, without the features."""
-        parts = [
-            model.transform(test).withColumn(fold_column, F.lit(number))
-            for number, (model, test) in enumerate(zip(models, tests, strict=True))
-        ]
         measured = {*self.task.list_cost_columns(), self.task.groupCol, "score", "prediction"}
         unread = [name for name in self.task.inputCols or () if name not in measured]
-        return reduce(lambda left, right: left.union(right), parts).drop(*unread)
+        return [model.transform(test).drop(*unread) for model, test in zip(models, tests, strict=True)]
 
     def _choose_arguments(self, recipe: Recipe | Estimator) -> dict[str, Any]:
         """What ``evaluate`` needs to be told of the recipe's output."""

@@ -64,12 +64,12 @@ def test_a_model_that_knows_its_rows_by_heart_is_quiet_on_fresh_ones(classifier)
     assert np.abs(expected - real).max() < max(np.abs(own - real).max(), 0.02)
 
 
-def test_the_twin_leaves_the_model_as_it_was():
+def test_the_profile_leaves_the_model_as_it_was():
     table = draw(400, 0)
     forest = si.BalancedRandomForestClassifier(numEstimators=5)
-    usual, quick = (fit_classifier(each, table) for each in (forest, forest._without_twin()))
+    usual, quick = (fit_classifier(each, table) for each in (forest, forest._without_profile()))
     assert score(usual, table).tolist() == score(quick, table).tolist()
-    assert quick.profile.fresh == pytest.approx(quick.profile.counts) != usual.profile.fresh
+    assert quick.profile is None and usual.profile.fresh != pytest.approx(usual.profile.counts)
 
 
 def test_a_learner_that_needs_every_row_still_fits():

@@ -88,7 +88,7 @@ def test_it_equals_the_loop_by_hand(df, trial, scored):
     assert scores_of(by_hand.toPandas()) == scores_of(scored, model="recipe", period=2)
     metrics = si.evaluate(by_hand, labelCol="fraud", **MEASURES).metrics
     assert {"cost", "groupPrecisionAtBudget"} < metrics.keys()
-    assert trial.table.iloc[-1][list(metrics)].to_dict() == metrics
+    assert trial.table.iloc[-1][list(metrics)].to_dict() == pytest.approx(metrics, rel=1e-12)
     by_hand.unpersist()
     rows.unpersist()
 

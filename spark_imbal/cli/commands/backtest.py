@@ -12,8 +12,7 @@ from spark_imbal.cli.budget import DAY, budget_arguments, with_day
 from spark_imbal.cli.features import audit_features, describe_task, find_time, remind_of_leaks
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, describe_provenance, show_actions, show_gains, without_nan
 from spark_imbal.cli.saved_model import find_model_folder, load_model, may_read, names_column, read_saved_inputs
-from spark_imbal.cli.settings import BacktestJob
-from spark_imbal.cli.settings import WithModel, load_recipes
+from spark_imbal.cli.settings import BacktestJob, WithModel, load_recipes
 from spark_imbal.core.clocks import choose_clock
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.schema import column

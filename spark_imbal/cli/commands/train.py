@@ -31,6 +31,7 @@ from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
 from spark_imbal.neighbours.recall import measure_recall
+from spark_imbal.workflow.held_stages import as_frame, hold_for
 from spark_imbal.workflow.phases import open_policies
 from spark_imbal.workflow.preparing import Prepared, Preparer
 from spark_imbal.workflow.recipes import Task
@@ -199,7 +200,8 @@ def _fit(setup: _Setup, everything: Counts) -> _Trained:
     task = setup.task
     training, tested = _count_parts(setup, everything)
     counts = {"input": everything, "training": training}
-    with setup.prepared.fit_in_phases(setup.train) as fit:
+    train = hold_for(setup.prepared.stages, setup.train, sum(training.values()))
+    with setup.prepared.fit_in_phases(train) as fit:
         parts = {"training": fit.training}
         if fit.resampled is not None:
             counts["resampled"] = class_counts(fit.resampled, task.labelCol, least=0)
@@ -213,7 +215,9 @@ def _fit(setup: _Setup, everything: Counts) -> _Trained:
                 counts["training"] = class_counts(fit.training, task.labelCol, least=0)
         spans = {}
         if task.timeCol:
-            spans = spans_of(parts | {"test": setup.test}, task.timeCol)
+            spans = spans_of(
+                {name: as_frame(rows) for name, rows in parts.items()} | {"test": setup.test}, task.timeCol
+            )
     in_delay = reduce(_subtract, [counts["training"], held_out, tested], everything)
     if any(in_delay.values()):
         counts[_IN_DELAY] = in_delay
@@ -222,6 +226,7 @@ def _fit(setup: _Setup, everything: Counts) -> _Trained:
 
 def _test(trained: _Trained, test: DataFrame, task: Task) -> tuple[Evaluation, Periods | None]:
     """The metrics on the test rows, and under a split by time also those of each period."""
+    test = hold_for(trained.model.stages, test, sum(trained.counts["test"].values()))
     scored = trained.model.transform(test)
     prediction = get_output_column(trained.model, "prediction")
     score = get_output_column(trained.model, "score")
@@ -236,6 +241,7 @@ def _test(trained: _Trained, test: DataFrame, task: Task) -> tuple[Evaluation, P
     }
     if not task.timeCol:
         return evaluate(scored, clusterCol=task.groupCol, **arguments), None
+    scored = as_frame(scored)
     action, _ = find_actions(scored) or (None, None)
     used = [action, task.labelCol, score, prediction, task.timeCol, task.groupCol, *task.list_cost_columns()]
     # Cached, so that the model runs once.

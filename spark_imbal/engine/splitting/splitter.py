@@ -57,11 +57,6 @@ class Parts:
     def take_all(self) -> DataFrame:
         return self._without_numbers(self.rows)
 
-    def move_to(self, rows: DataFrame) -> "Parts":
-        """The same periods of the same rows, to which a stage has since added columns."""
-        assert self.part_column is None
-        return replace(self, rows=rows, guard=None)
-
     def narrow_to(self, names: Sequence[str]) -> "Parts":
         """The same parts with only these columns, among which a split by time needs its time column."""
         kept = [name for name in self.rows.columns if name in (*names, self.part_column, self.facts.label_time)]

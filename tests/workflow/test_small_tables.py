@@ -1,0 +1,132 @@
+"""Pipelines, metrics and contests give the same results on held rows as in Spark, and take few jobs there."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql.utils import is_remote
+from tables import blobs, names, rows, stored
+from tiny import at_real_limits
+
+import spark_imbal as si
+from spark_imbal.core.held import Held
+from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.platform import is_stored
+from spark_imbal.engine.holding import hold, to_frame
+from spark_imbal.workflow.held_stages import can_take_held
+
+pytestmark = at_real_limits
+
+ROWS = 400
+COSTS = si.Costs(falsePositive=2, falseNegative="amount")
+TREE = si.CostSensitiveTreeClassifier(inputCols=names(), maxDepth=2)
+
+
+@pytest.fixture(scope="module")
+def table():
+    made = blobs((320, 80), labels=["good", "bad"])
+    made = made.assign(shop=made.id % 37, amount=1.0 + made.id % 9, weight=made.id % 4 / 2, day=made.id * 7 % 10)
+    return made.assign(known=made.label.where(made.id % 13 > 0), kind=np.where(made.x2 > 1, "odd", made.label))
+
+
+@pytest.fixture(scope="module")
+def df(spark, table, tmp_path_factory):
+    return stored(spark, table, tmp_path_factory.mktemp("small") / "table.parquet")
+
+
+@pytest.fixture(scope="module")
+def held(df):
+    return hold(df, ROWS)
+
+
+def count_jobs(spark, work):
+    """Its result, and its jobs in all threads. Connect does not show them."""
+    if is_remote():
+        return work(), 0
+    scheduler = spark.sparkContext._jsc.sc().dagScheduler()
+    before = scheduler.numTotalJobs()
+    return work(), scheduler.numTotalJobs() - before
+
+
+def require_same(found, expected):
+    assert found.metrics == pytest.approx(expected.metrics, rel=1e-12)
+    assert (found.rows, found.unlabelledRows) == (expected.rows, expected.unlabelledRows)
+    for name in ("intervals", "confusion", "byClass", "thresholds", "calibration"):
+        if getattr(expected, name) is not None:
+            pd.testing.assert_frame_equal(getattr(found, name), getattr(expected, name))
+
+
+def test_held_rows_are_weighed_scored_and_decided_as_in_spark(df, held):
+    weighter = si.ClassWeighter(costs=COSTS, weightCol="price")
+    assert rows(to_frame(weighter.transform(held))) == rows(weighter.transform(df))
+    actions = {"block": si.ThresholdTuner(minRecall=0.5), "review": si.MinimumRisk(costs=COSTS)}
+    stages = [TREE, si.Calibrator(), si.Policy(actions=actions, otherwise="pass")]
+    model = si.Pipeline(stages=stages).fit(held)
+    scored = model.transform(held)
+    assert isinstance(scored, Held) and rows(to_frame(scored)) == rows(model.transform(df))
+    assert [each.metadata for each in scored.schema] == [each.metadata for each in model.transform(df).schema]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "arguments"),
+    [
+        ("label", {"labelCol": "known", "handleInvalid": "skip", "costs": COSTS, "weightCol": "weight"}),
+        ("kind", {"labelCol": "kind", "clusterCol": "shop"}),
+    ],
+)
+def test_held_scores_are_measured_as_in_spark_without_a_job(spark, held, trained_on, arguments):
+    scored = TREE.copy().setLabelCol(trained_on).fit(held).transform(held)
+    found, jobs = count_jobs(spark, lambda: si.evaluate(scored, **arguments))
+    assert jobs == 0
+    require_same(found, si.evaluate(to_frame(scored), **arguments))
+
+
+def test_held_scores_and_costs_are_refused_as_in_spark(held):
+    scored = TREE.fit(held).transform(held)
+    gaps = np.where(np.arange(ROWS) < 3, np.nan, 0.5)
+    with pytest.raises(si.ImbalError, match="'score' is NaN, null or infinite in 3 rows"):
+        si.evaluate(scored.with_column(scored.schema["score"], gaps))
+    with pytest.raises(si.ImbalError, match="'amount'.* 3 rows"):
+        si.evaluate(scored.with_column("amount", gaps), costs=COSTS)
+
+
+def test_a_users_own_class_gets_a_dataframe():
+    class Own(si.Threshold):
+        pass
+
+    assert can_take_held([si.RandomUnderSampler(), TREE, si.Calibrator(), si.Threshold()])
+    assert not can_take_held([TREE, Own()])
+    assert not can_take_held([TREE, si.Policy(actions={"review": Own()})])
+
+
+def test_a_comparison_is_the_same_on_both_sides_of_the_cap_and_reads_once(spark, df):
+    def compare(table, recipes):
+        return si.compare(table, inputCols=names(), idCol="id", costs=si.Costs(1, 5), recipes=recipes, numFolds=2)
+
+    small, jobs = count_jobs(spark, lambda: compare(df, ["class-weights", "under-sampling", "tuned-threshold"]))
+    assert jobs <= 6 and not small.table.error.any()
+    with LIMITS.changed(held_rows=0):
+        large = compare(df, ["plain"])
+    require_same(small.evaluations["plain"], large.evaluations["plain"])
+    ends = ["mean", "low", "high"]
+    assert small.table.loc["plain", ends].tolist() == pytest.approx(large.table.loc["plain", ends].tolist())
+
+
+def test_a_backtest_is_the_same_on_both_sides_of_the_cap(spark, df):
+    def backtest():
+        return si.backtest(TREE, df, timeCol="day", labelDelay=1, every=2, periods=2)
+
+    small, jobs = count_jobs(spark, backtest)
+    with LIMITS.changed(held_rows=0):
+        large = backtest()
+    assert jobs <= 22
+    pd.testing.assert_frame_equal(small.table, large.table)
+    assert rows(small.scored) == rows(large.scored) and small.scored.dtypes == large.scored.dtypes
+    for trial in (small, large):
+        trial.scored.unpersist()
+
+
+@pytest.mark.skipif(is_remote(), reason="Connect does not show its plans")
+def test_only_stored_columns_are_read_again_in_place_of_a_cache(df):
+    assert is_stored(df) and is_stored(df.alias("scores").select("x0", "label"))
+    changed = [df.selectExpr("rand() as x0"), df.where("rand() < 0.5"), df.limit(5), df.sample(0.5), df.union(df)]
+    assert not any(map(is_stored, changed))
