@@ -4,7 +4,7 @@ The library plans the search of the whole table. Clusters do not touch, so it pl
 neighbour can then be lost in two ways: it may not reach its query's task, and the search within that task may miss it.
 """
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.harness import Bench, Figures, Job
+from benchmarks.harness import CORES, Bench, Figures, Job
 from spark_imbal.engine.keys import SAMPLE_SALT
 from spark_imbal.kernels.blocks import take
-from spark_imbal.kernels.neighbours.cells import Effort
+from spark_imbal.kernels.neighbours.cells import Effort, cluster_of
+from spark_imbal.kernels.neighbours.regions import Centres
 from spark_imbal.kernels.neighbours.space import SearchFeatures, Space
 from spark_imbal.kernels.random.hashing import uniform
 from spark_imbal.neighbours.graph import NeighbourJoin
@@ -25,9 +26,19 @@ from spark_imbal.neighbours.routing import ASKS, Plan, RegionRouter
 from spark_imbal.neighbours.sample import DriverSample
 from spark_imbal.neighbours.search import CELL_SIZE
 
-_ROWS, _CLUSTERS, _WIDTH, _SUBSPACE, _NOISE = 10**9, 20, 100, 10, 0.3
-_K, _QUERIES, _TASKS, _QUERIES_IN_TASK = 3, 4_000, 2, 2_000
-_DRAWS, _CHUNK = 1_000, 100_000
+_ROWS = 10**9
+_CLUSTERS = 20
+_WIDTH = 100
+_SUBSPACE = 10
+_NOISE = 0.3
+_K = 3
+_QUERIES = 4_000
+_TASKS = 2
+_QUERIES_IN_TASK = 2_000
+_DRAWS = 1_000
+_CHUNK = 100_000
+_ROWS_IN_CACHE = 4_000
+_SPARE_RANKS = 5
 
 
 @dataclass(frozen=True)
@@ -41,18 +52,20 @@ class Cluster:
     def make(self, count: int, axes: slice = slice(None)) -> np.ndarray:
         return self.random.standard_normal((count, len(self.spreads[axes]))) * self.spreads[axes]
 
-    def make_around(self, points: np.ndarray) -> Iterator[np.ndarray]:
-        """Of all the rows, those in the ball of the subspace that holds nearly all these points."""
-        middle = points[:, :_SUBSPACE].mean(axis=0)
-        reach = np.quantile(np.square(points[:, :_SUBSPACE] - middle).sum(axis=1), 0.95)
-        held = []
-        for start in range(0, self.rows, _CHUNK):
-            places = self.make(min(_CHUNK, self.rows - start), slice(_SUBSPACE))
-            places = places[np.square(places - middle).sum(axis=1) <= reach]
-            held.append(np.hstack([places, self.make(len(places), slice(_SUBSPACE, None))]))
-            if sum(map(len, held)) >= _CHUNK or start + _CHUNK >= self.rows:
-                yield np.vstack(held)
-                held = []
+    def make_around(self, centres: np.ndarray, home: int, ranks: int) -> np.ndarray:
+        """Of all the rows, those that may have this centre among so many nearest, going by the subspace."""
+        others = centres[self.random.permutation(len(centres))]
+        # A row is nearer to another centre where it lies past the plane half way to it.
+        normals = (others - centres[home])[:, :_SUBSPACE].T.astype(np.float32)
+        planes = ((np.square(others).sum(axis=1) - np.square(centres[home]).sum()) / 2).astype(np.float32)
+        kept = []
+        for start in range(0, self.rows, _ROWS_IN_CACHE):
+            places = self.make(min(_ROWS_IN_CACHE, self.rows - start), slice(_SUBSPACE))
+            for count in (len(centres) // 20, len(centres)):  # A few centres rule out most rows.
+                nearer = np.count_nonzero(places.astype(np.float32) @ normals[:, :count] > planes[:count], axis=1)
+                places = places[nearer <= ranks * count / len(centres) + _SPARE_RANKS]
+            kept.append(places)
+        return np.hstack([np.vstack(kept), self.make(sum(map(len, kept)), slice(_SUBSPACE, None))])
 
     def draw_neighbours(self, query: np.ndarray) -> np.ndarray:
         """The nearest of all the rows to this point, by importance sampling, without making the others.
@@ -100,18 +113,21 @@ class _Sample(DriverSample):
 
 def simulate(cluster: Cluster, clusters: int, effort: Effort, queries: int = _QUERIES) -> Figures:
     """The recall of a search of every row among all the others, in a table of so many such clusters."""
-    plan, sample = plan_cluster(cluster, clusters, effort)
+    plan = plan_cluster(cluster, clusters, effort)
     asking = cluster.make(queries)
     homes = plan.deal(cluster.to_table(asking))
     tasks = homes.place[homes.asks][np.argsort(homes.row[homes.asks])]
     dealt = plan.deal(cluster.to_table(np.vstack([cluster.draw_neighbours(query) for query in asking])))
     reached = np.sum(dealt.answers & (dealt.place == tasks[dealt.row // _K])) / (queries * _K)
-    found = np.mean([_search_task(cluster, plan, sample, task) for task in tasks[:_TASKS]])
+    # Each thread makes its rows with a generator of its own, so that the figures repeat.
+    clones = [replace(cluster, random=np.random.default_rng([1, number])) for number in range(_TASKS)]
+    with ThreadPoolExecutor(CORES) as pool:
+        found = np.mean(list(pool.map(_search_task, clones, [plan] * _TASKS, asking)))
     return {"reached": reached, "found": found, "recall": reached * found, "copies": len(homes.row) / queries}
 
 
-def plan_cluster(cluster: Cluster, clusters: int, effort: Effort) -> tuple[Plan, pa.Table]:
-    """The plan of one cluster's share of the search, and the sample that placed its regions."""
+def plan_cluster(cluster: Cluster, clusters: int, effort: Effort) -> Plan:
+    """The plan of one cluster's share of the search."""
     sample = _Sample(cluster, 100 / cluster.rows)
     sizes = np.array([cluster.rows * clusters])
     table: Any = SimpleNamespace(sizes=sizes, class_of=np.zeros(1, dtype=np.intp), features=sample.space.features)
@@ -122,20 +138,24 @@ def plan_cluster(cluster: Cluster, clusters: int, effort: Effort) -> tuple[Plan,
     sample = _Sample(cluster, min(count_sampled(demand, _K) / cluster.rows, 1))
     no_frame: Any = None  # The sample is large enough, so the table is not read.
     (regions,) = place_regions(no_frame, sample, [demand], _K, np.ones(1))
-    return replace(demand.plan, regions=regions), sample.table
+    return replace(demand.plan, regions=regions)
 
 
-def _search_task(cluster: Cluster, plan: Plan, sample: pa.Table, task: int) -> float:
-    """The recall within one task, against an exact search of its rows."""
-    router = RegionRouter([plan], _K)
+def _search_task(cluster: Cluster, plan: Plan, query: np.ndarray) -> float:
+    """The recall within the task of this query, against an exact search of that task's rows."""
+    borders = plan.regions.borders
+    assert borders
+    centres = borders.centres.points
+    # One cluster has so few centres that it is quicker to compare a row with them all.
+    borders = replace(borders, centres=Centres(centres, len(centres)))
+    router = RegionRouter([replace(plan, regions=replace(plan.regions, borders=borders))], _K)
+    own = router.send(cluster.to_table(query[None]))
+    (task,) = own["task"][own["carries"]]
 
-    def select(rows: pa.Table) -> pa.Table:
-        pairs = router.send(rows)
-        pairs = take(pairs, pairs["task"] == task)
-        return rows.take(pairs["row"]).append_column("role", pa.array(pairs["role"]))
-
-    around = cluster.make_around(plan.read(select(sample)).points.numbers)
-    rows = pa.concat_tables(select(cluster.to_table(points)) for points in around).sort_by("key")
+    around = cluster.to_table(cluster.make_around(centres, cluster_of(query[None], centres)[0], borders.loans))
+    pairs = router.send(around)
+    pairs = take(pairs, pairs["task"] == task)
+    rows = around.take(pairs["row"]).append_column("role", pa.array(pairs["role"])).sort_by("key")
     roles = rows["role"].to_numpy().copy()
     roles[np.flatnonzero(roles & ASKS)[_QUERIES_IN_TASK:]] &= ~ASKS
     found = router.answer(task, rows, roles)

@@ -42,7 +42,7 @@ def test_a_cluster_of_a_larger_table_gets_more_copies_and_loses_fewer_neighbours
 def test_the_driver_foresees_how_many_neighbours_reach_their_task(billion, width, is_low):
     cluster = billion.Cluster(20_000, np.ones(width), np.random.default_rng(0))
     with LIMITS.changed(search_values_in_task=1_000 * max(width, 8)):
-        plan, _ = billion.plan_cluster(cluster, 1, Effort(100))
+        plan = billion.plan_cluster(cluster, 1, Effort(100))
     rows = cluster.make(cluster.rows)
     true = np.argpartition(cdist(rows[:300], rows[300:]), 3)[:, :3].ravel() + 300
     homes = plan.deal(cluster.to_table(rows[:300]))
