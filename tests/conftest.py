@@ -1,3 +1,4 @@
+import importlib
 import os
 import sys
 
@@ -8,6 +9,7 @@ from quick import INTERPRETED, QUICK_JAVA, QUICK_SETTINGS
 from tiny import IS_TINY, TINY_LIMITS
 
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.serving.reasons import Reasoner
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -64,3 +66,24 @@ def compiled(spark):
     yield
     for key, value in before.items():
         spark.conf.set(key, value)
+
+
+@pytest.fixture
+def count_explained(tmp_path, monkeypatch):
+    """Gives the number of rows that Spark's workers have explained since it was last called."""
+    tally = tmp_path / "explained"
+    tally.touch()
+
+    class CountingReasoner(Reasoner):
+        def explain(self, values, shown, toward, top):
+            with tally.open("a") as file:
+                file.write("." * len(toward))
+            return super().explain(values, shown, toward, top)
+
+    def count():
+        rows = len(tally.read_text())
+        tally.write_text("")
+        return rows
+
+    monkeypatch.setattr(importlib.import_module("spark_imbal.evaluation.explain"), "Reasoner", CountingReasoner)
+    return count

@@ -147,6 +147,17 @@ def test_a_scored_table_keeps_its_rows_and_predictions(fitted, new, rows):
         si.explain(model, alerts.drop("city"))
 
 
+def test_only_the_rows_that_are_asked_for_are_explained(pipeline, new, rows, count_explained):
+    explained = si.explain(pipeline, new)
+    scored = si.Predictor.of(pipeline).predict(rows)
+    label = scored.prediction.value_counts().idxmin()
+    alerts = explained.where(F.col("prediction") == label).collect()
+    assert count_explained() == len(alerts) == (scored.prediction == label).sum() < len(rows)
+    assert len(explained.take(3)) == count_explained() == 3
+    explained.drop("reasons").collect()
+    assert count_explained() == 0
+
+
 def test_every_model_scores_a_stream(spark, fitted, pipeline, train, new, rows, folder, tmp_path):
     tuner = si.ThresholdTuner(minRecall=0.9).fit(pipeline.stages[0].transform(train))
     models = [pipeline, PipelineModel([pipeline.stages[0], tuner]), *map(fitted, DISTINCT)]

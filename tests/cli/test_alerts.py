@@ -20,15 +20,16 @@ def dated(payments):
     return table.assign(day=table["at"].dt.date)
 
 
-def test_a_days_best_cards_are_alerted_explained_measured_and_watched(cli, dated):
+def test_a_days_best_cards_are_alerted_explained_measured_and_watched(cli, dated, count_explained):
     cli("train --input dated.csv --output fit --label y --features risk,amount,shop --method rare-event")
+    assert count_explained() == 0
     budget = "--alerts 3 --per-day at --group card --value amount"
     cli(f"score --input dated.csv --output alerts.csv --model fit --reasons 2 {budget}")
     alerts = pd.concat(map(pd.read_csv, Path("alerts.csv").glob("part-*"))).set_index("id").sort_index()
     served = si.Predictor.load("fit/model").explain(dated, top=2)
     assert alerts.score.tolist() == pytest.approx(served.score.tolist()) and "spark_imbal_day" not in alerts
     is_alert = (alerts.prediction == "fraud").to_numpy()
-    assert alerts.reasons[~is_alert].isna().all()
+    assert alerts.reasons[~is_alert].isna().all() and count_explained() == is_alert.sum()
     for written, reasons in zip(alerts.reasons[is_alert], served.reasons[is_alert], strict=True):
         assert json.loads(written) == [pytest.approx(each) for each in reasons]
 
