@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 PADDING = " \t\r\0\u00a0\ufeff"
 GROUP_MARKS = " '\u00a0\u202f\u2019"
 """What may stand between thousands, besides a point or a comma."""
+TOTAL = "(?i:(?:grand |sub-?)?totals?|sum|summe|gesamt)"
+"""The words with which a row of totals begins."""
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 DAY = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
@@ -56,11 +58,15 @@ _KINDS = {
     "measure": r"-?\d+(?:[.,]\d+)? [\pL°]{1,3}",
     "undecodable": r".*\x{fffd}.*",  # Java decodes a bad byte as U+FFFD
     "unclosed": r'"[^"]*\n[^"]*[,;\t|\n]"\S.*',  # Spark's reading of all that lies between two stray quotes
+    "no-break space": r".*[\x{a0}\x{202f}].*",
     "accents": r".*[\pM\x{1161}-\x{11c2}].*",  # apart from their letters, or parts of a Korean syllable
     "text": ".*",
 }
 AMOUNTS = {"one point", "one comma", "points", "commas", "whole amount", "point amount", "comma amount"}
 TIMES = {"date", "time", "zoned time"}
+_TO_ONES = bytes.maketrans(b"23456789", b"11111111")
+_NEEDS_DIGITS = rf"{DAY}|\d{{19}}"
+"""The only cells whose kind or detail depends on more than which of their digits are 0."""
 
 
 class CellTally(NamedTuple):
@@ -68,26 +74,48 @@ class CellTally(NamedTuple):
 
     kind: str
     detail: str
-    """A gap's spelling, an amount's unit, a decimal's places, or a date's order of day and month."""
+    """A gap's spelling, an amount's unit, a decimal's places (0 for 12.0), or a date's order of day and month."""
     cells: int
     example: str
+    last: str
+    """These two are the first and the last of the cells, in the order of the alphabet."""
 
 
-def tally_cells(rows: pa.ListArray) -> Iterator[pa.RecordBatch]:
-    """Tallies for each position in the rows. All columns are tested as one array, so that width costs nothing."""
-    cells = pc.utf8_trim(rows.flatten().fill_null(""), PADDING)
-    lengths = pc.list_value_length(rows).to_numpy()
-    positions = np.arange(len(cells)) - np.repeat(lengths.cumsum() - lengths, lengths)
-    rest = pa.table({"position": positions, "cell": cells})
+def tally_cells(rows: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Tallies for each column's position. All columns are tested as one array, so that width costs nothing."""
+    if not len(rows):
+        return
+    rest = _merge_alike(rows)
     for kind, pattern in _KINDS.items():
         matches = pc.match_substring_regex(rest["cell"], f"(?s)^(?:{pattern})$")
         if found := rest.filter(matches):
             rest = rest.filter(pc.invert(matches))
             found = found.append_column("detail", _find_details(kind, found["cell"].combine_chunks()))
-            groups = found.group_by(["position", "detail"]).aggregate([("cell", "count"), ("cell", "min")])
-            examples = pc.utf8_slice_codeunits(groups["cell_min"], 0, 120).cast(pa.string())
-            fields = [groups["position"], pa.repeat(kind, len(groups)), groups["detail"], groups["cell_count"]]
-            yield from pa.table([*fields, examples], names=["position", *CellTally._fields]).to_batches()
+            groups = found.group_by(["position", "detail"])
+            totals = groups.aggregate([("cells", "sum"), ("cell", "min"), ("last", "max")])
+            ends = [pc.utf8_slice_codeunits(totals[end], 0, 120).cast(pa.string()) for end in ("cell_min", "last_max")]
+            fields = [totals["position"], pa.repeat(kind, len(totals)), totals["detail"], totals["cells_sum"], *ends]
+            yield from pa.table(fields, names=["position", *CellTally._fields]).to_batches()
+
+
+def _merge_alike(rows: pa.Table) -> pa.Table:
+    """A row for each column's cells that have one shape, so that the patterns test only the first of them.
+
+    A shape is a cell with 1 for every digit but 0, so a million amounts have a few hundred.
+    """
+    cells = pa.concat_arrays([chunk for column in rows.columns for chunk in column.chunks]).fill_null("")
+    *offsets, text = cells.buffers()
+    shapes = pa.Array.from_buffers(cells.type, len(cells), [*offsets, pa.py_buffer(bytes(text).translate(_TO_ONES))])
+    encoded = shapes.dictionary_encode()
+    needs_digits = pc.match_substring_regex(encoded.dictionary, _NEEDS_DIGITS).take(encoded.indices)
+    # Negative keys, which no shape has.
+    own_keys = pc.bit_wise_not(cells.filter(needs_digits).dictionary_encode().indices)
+    keys = pc.replace_with_mask(encoded.indices, needs_digits, own_keys)
+    table = pa.table({"position": np.repeat(np.arange(rows.num_columns), len(rows)), "key": keys, "cell": cells})
+    groups = table.group_by(["position", "key"], use_threads=False)
+    totals = groups.aggregate([("cell", "count"), ("cell", "min"), ("cell", "max")])
+    first, last = (pc.utf8_trim(totals[end], PADDING) for end in ("cell_min", "cell_max"))
+    return pa.table({"position": totals["position"], "cells": totals["cell_count"], "cell": first, "last": last})
 
 
 def _find_details(kind: str, cells: pa.Array) -> pa.Array:
@@ -96,7 +124,8 @@ def _find_details(kind: str, cells: pa.Array) -> pa.Array:
     if kind in AMOUNTS:
         return pc.replace_substring_regex(cells, r"[^\p{Sc}%]+", "").cast(pa.string())
     if kind in ("decimal", "zeros"):
-        return pc.subtract(pc.binary_length(cells), pc.add(pc.find_substring(cells, "."), 1)).cast(pa.string())
+        places = pc.subtract(pc.binary_length(cells), pc.add(pc.find_substring(cells, "."), 1))
+        return pc.if_else(pc.ends_with(cells, ".0"), "0", places.cast(pa.string()))
     if kind in TIMES:
         days = pc.replace_substring_regex(cells, r"(?:T|,? +)\d+:.*", "").dictionary_encode()
         return pa.array(map(_find_order, days.dictionary.to_pylist())).take(days.indices)

@@ -16,17 +16,20 @@ from spark_imbal.io.csv_cells import AMOUNTS, DAY, GROUP_MARKS, PADDING, TIMES, 
 from spark_imbal.io.csv_layout import NO_SEPARATOR
 from spark_imbal.io.csv_types import Choice, ColumnCells, pick
 
+Survey = dict[int, list[CellTally]]
+"""The tallies for the position of each column."""
 
-def survey(rows: DataFrame, cells: Column) -> dict[int, list[CellTally]]:
-    """The tallies for each position in ``cells``, which is an array of text. It takes one pass over the rows."""
+
+def survey(cells: DataFrame, tally_chunk: Callable[[pa.Table], Batches] = tally_cells) -> Survey:
+    """Of a table of text. It takes one pass over the rows."""
 
     def tally(batches: Batches) -> Iterator[pa.RecordBatch]:
         for chunk in join_batches(batches):
-            yield from tally_cells(chunk.column(0).chunk(0))
+            yield from tally_chunk(chunk)
 
-    schema = "position long, kind string, detail string, cells long, example string"
-    parts = map_batches(rows.select(cells.alias("cells")), tally, schema)
-    totals = parts.groupBy("position", "kind", "detail").agg(F.sum("cells"), F.min("example"))
+    schema = "position long, kind string, detail string, cells long, example string, last string"
+    parts = map_batches(cells, tally, schema)
+    totals = parts.groupBy("position", "kind", "detail").agg(F.sum("cells"), F.min("example"), F.max("last"))
     tallies = defaultdict(list)
     for position, *fields in sorted(totals.collect()):
         tallies[position].append(CellTally(*fields))
@@ -52,7 +55,8 @@ def apply_options(cell: Column, options: dict[str, str]) -> Column:
 def convert(cell: Column, found: ColumnCells, choice: Choice, exact_type: str | None = None) -> Column:
     """The column in its type, or in the exact type of a schema. Only the repairs that its cells need are made."""
     if choice.type == "string":
-        return _rewrite(cell, partial(unicodedata.normalize, "NFC")) if pick(found.tallies, {"accents"}) else cell
+        may_have_accents = pick(found.tallies, {"accents", "no-break space"})
+        return _rewrite(cell, partial(unicodedata.normalize, "NFC")) if may_have_accents else cell
     cell = blank_out(trim(cell), found.list_gaps())
     if times := pick(found.tallies, TIMES):
         cell = _spell_as_iso(cell, times, choice.day_first)

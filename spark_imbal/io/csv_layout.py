@@ -10,7 +10,7 @@ from spark_imbal.io.csv_cells import PADDING
 
 NO_SEPARATOR = "\x1f"
 """A character that text does not hold. With it as the separator, a line is one cell."""
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 
 class Layout(NamedTuple):
@@ -34,12 +34,12 @@ def find_layout(lines: list[str], options: dict[str, str]) -> Layout:
     given = options.get("sep", options.get("delimiter", "")).replace("\\t", "\t")
     quote = options.get("quote", '"')
     # A backslash and a quote at the end of a cell may be the end of a Windows path.
-    has_backslashes = quote and re.search(rf"\\{re.escape(quote)}[^{re.escape(quote + _SEPARATORS + given)}\n]", text)
+    has_backslashes = quote and re.search(rf"\\{re.escape(quote)}[^{re.escape(quote + SEPARATORS + given)}\n]", text)
     escape = options.get("escape", "\\" if has_backslashes else quote)
     if max(map(len, (given, quote, escape))) > 1:
         raise ImbalError("The sep, quote and escape of --option must be one character each.")
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    splits = {separator: _split(lines, separator, quote, escape) for separator in given or _SEPARATORS}
+    splits = {separator: _split(lines, separator, quote, escape) for separator in given or SEPARATORS}
     separator = max(splits, key=lambda each: _measure_evenness(splits[each]))
     rows = splits[separator]
     if not rows:

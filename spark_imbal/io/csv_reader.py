@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -9,10 +10,10 @@ from pyspark.sql.types import StructType
 
 from spark_imbal.core.errors import ImbalError, hint, listed, log
 from spark_imbal.core.schema import column
-from spark_imbal.io.csv_cells import CellTally
-from spark_imbal.io.csv_columns import apply_options, blank_out, convert, survey, trim
+from spark_imbal.io.csv_cells import TOTAL, CellTally
+from spark_imbal.io.csv_columns import Survey, apply_options, blank_out, convert, survey, trim
 from spark_imbal.io.csv_layout import Layout
-from spark_imbal.io.csv_rows import CELL, RAGGED, list_cells, read_text_rows
+from spark_imbal.io.csv_rows import CELL, RAGGED, call_on_cells, read_text_rows
 from spark_imbal.io.csv_types import Choice, ColumnCells, Doubt, pick, word_for
 from spark_imbal.io.csv_writer import unguard, unguard_name
 from spark_imbal.io.options import Reading
@@ -20,7 +21,6 @@ from spark_imbal.io.options import Reading
 CELLS = "_imbal_cells"
 _MARKS_OF_GAPS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N"}
 """What programs write for a missing value, in words as in numbers."""
-_TOTAL = r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt)\W*$"
 
 
 def read_csv(
@@ -37,13 +37,13 @@ def read_csv(
     the column for that format.
     """
     options = job.lower_case_options()
-    rows, layout, quotes_na = read_text_rows(spark, path, options)
+    rows, layout, quotes_na, tidy = read_text_rows(spark, path, options)
     names = _name_columns(layout, job, schema, expected)
     wanted = expected | job.type | {field.name: word_for(field.dataType) or "text" for field in schema}
     if options.get("inferschema", "").lower() == "false":
         wanted = dict.fromkeys(names, "text") | wanted
     exact_types = {field.name: field.dataType.simpleString() for field in schema}
-    rows, tallies = _check_rows(rows, layout, names, job)
+    rows, tallies = _check_rows(rows, layout, names, job, tidy)
 
     may_group = layout.separator == ";" or any(pick(each, {"comma amount"}) for each in tallies)
     found = [
@@ -52,6 +52,8 @@ def read_csv(
     ]
     choices = [each.choose_type() for each in found]
     gaps = _find_gaps(found, choices, layout, quotes_na, options)
+    if whole := [each.name for each in found if each.has_only_point_zero() and not each.wanted]:
+        log.info("Read %s as doubles, being written like 12.0; --schema 'NAME long' makes whole numbers", listed(whole))
 
     values = {}
     carried = {}
@@ -121,41 +123,39 @@ def _name_columns(layout: Layout, job: Reading, schema: StructType, expected: di
 
 
 def _check_rows(
-    rows: DataFrame, layout: Layout, names: list[str], job: Reading
+    rows: DataFrame, layout: Layout, names: list[str], job: Reading, tidy: Survey | None
 ) -> tuple[DataFrame, list[list[CellTally]]]:
     """The rows that belong to the table, and the tallies of each column. Faulty rows are tallied in the same pass."""
     options = job.lower_case_options()
     mode = options.get("mode", "").upper()
-    cells = list_cells(layout)
-    is_total = F.coalesce(F.get(F.array_compact(cells), 0).rlike(_TOTAL) & F.exists(cells, F.isnull), F.lit(False))
-    total = F.when(is_total, F.array_join(cells, layout.separator, null_replacement=""))
-    label = getattr(job, "label", None)
-    is_left_out = F.lit(False)
-    if label in names:
-        is_left_out = is_total & F.isnull(CELL.format(names.index(label)))
-    ragged = F.when(~is_left_out & F.lit(mode not in ("PERMISSIVE", "DROPMALFORMED")), F.col(RAGGED))
-    is_kept = ~is_left_out & (F.isnull(RAGGED) | F.lit(mode != "DROPMALFORMED"))
-    if options.keys() & {"nullvalue", "nanvalue", "dateformat", "timestampformat"}:
-        cells = F.array(*(apply_options(F.col(CELL.format(at)), options) for at in range(layout.width)))
-    faults = F.array(ragged, F.when(is_left_out, total), F.when(F.lit(label not in names), total))
-    found = survey(rows, F.concat(faults, F.when(is_kept, cells).otherwise(F.array())))
-    wrong_width, totals, perhaps_totals = (_describe_rows(found[at]) for at in range(3))
-    tallies = [found[3 + at] for at in range(layout.width)]
+    if mode == "DROPMALFORMED":
+        rows = rows.where(F.isnull(RAGGED))
+    label: Any = getattr(job, "label", None)
+    has_label = label in names
+    # A total has a gap: in the label, if there is one.
+    gap = F.col(CELL.format(names.index(label))) if has_label else call_on_cells("concat", layout)
+    is_total = call_on_cells("coalesce", layout).rlike(rf"^\s*{TOTAL}\W*$") & gap.isNull()
+    total = F.when(is_total, F.array_join(call_on_cells("array", layout), layout.separator, null_replacement=""))
+    cells = [apply_options(F.col(CELL.format(at)), options).alias(CELL.format(at)) for at in range(layout.width)]
+    found = tidy or survey(rows.select(*cells, RAGGED, total.alias("total")))
+    totals = _describe_rows(found[layout.width + 1])
+    if totals and has_label:
+        rows = rows.where(total.isNull())
+        found = survey(rows.select(*cells, RAGGED))
+    tallies = [found[at] for at in range(layout.width)]
 
     for name, each in zip(names, tallies):
         _check_text(name, each, options.get("encoding"))
-    if wrong_width:
+    if mode != "PERMISSIVE" and (wrong_width := _describe_rows(found[layout.width])):
         raise ImbalError(
             f"{wrong_width}, do not have the header's {layout.width} fields separated by {layout.separator!r}. Correct "
             "them, name another separator or quote with --option sep=';' or quote=\"'\", leave them out with "
             "--option mode=DROPMALFORMED, or pad and cut them with --option mode=PERMISSIVE."
         )
-    if totals:
+    if totals and has_label:
         warnings.warn(f"Left out {totals}: a total with no label is not a row of the table.", stacklevel=1)
-    if perhaps_totals:
-        warnings.warn(f"Kept {perhaps_totals}. If that is a total, leave it out with --where.", stacklevel=1)
-    if totals or mode == "DROPMALFORMED":
-        rows = rows.where(is_kept)
+    elif totals:
+        warnings.warn(f"Kept {totals}. If that is a total, leave it out with --where.", stacklevel=1)
     return rows, tallies
 
 

@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from functools import partial
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -9,13 +11,15 @@ from pyspark.sql import functions as F
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
-from spark_imbal.io.csv_columns import trim
+from spark_imbal.io.csv_columns import Survey, survey, trim
 from spark_imbal.io.csv_layout import NO_SEPARATOR, Layout, find_layout
-from spark_imbal.io.input_limits import require_few_columns, take_first_lines
+from spark_imbal.io.csv_tidy import UNTIDY, may_be_tidy, tally_lines
+from spark_imbal.io.input_limits import is_plain_text, read_lines, require_few_columns, take_first_lines
 
 CELL = "_imbal_cell_{}"
 RAGGED = "_imbal_ragged_row"
-_OUR_OPTIONS = {"header", "inferschema", "nullvalue", "nanvalue", "mode", "dateformat", "timestampformat", "timezone"}
+_CHANGING_CELLS = {"nullvalue", "nanvalue", "dateformat", "timestampformat"}
+_OUR_OPTIONS = {"header", "inferschema", "mode", "timezone", *_CHANGING_CELLS}
 _SPARKS_OPTIONS = """sep delimiter quote escape encoding charset comment multiline linesep maxcolumns maxcharspercolumn
     ignoreleadingwhitespace ignoretrailingwhitespace unescapedquotehandling chartoescapequoteescaping pathglobfilter
     recursivefilelookup modifiedbefore modifiedafter ignorecorruptfiles ignoremissingfiles basepath"""
@@ -23,19 +27,29 @@ _JAVA_CHARSETS = {"cp932": "ms932", "cp949": "ms949", "cp950": "ms950", "cp874":
 """Java gives these code pages' names to IBM's charsets."""
 
 
-def read_text_rows(spark: SparkSession, path: str, options: dict[str, str]) -> tuple[DataFrame, Layout, bool]:
-    """The rows below the header that are not blank, their layout, and whether NA stands in quotes, as a word does.
+class TextRows(NamedTuple):
+    rows: DataFrame
+    """Those below the header that are not blank: the cells, the row's text if its width is wrong, any partitions."""
+    layout: Layout
+    quotes_na: bool
+    """Whether NA stands in quotes, as a word does."""
+    tidy: Survey | None
+    """The tallies of a tidy file, which need no pass over ``rows``."""
 
-    The columns are the cells, then the row's text if its width is wrong, then any partition columns.
-    """
+
+def read_text_rows(spark: SparkSession, path: str, options: dict[str, str]) -> TextRows:
     given = _choose_options(spark, options)
     sample = take_first_lines(spark, path, given, LIMITS.csv_line_characters)
     if sample and sample[0].count("\0") > len(sample[0]) / 4:
         raise ImbalError("The file starts with zero bytes, as UTF-16 or a binary file does. Try --encoding utf-16.")
     layout = find_layout(sample, options)
     require_few_columns(layout.width)
-    lines = spark.read.options(**given).options(sep=NO_SEPARATOR, quote="").csv(path, "line string")
-    spans_lines, quotes_na = _scan_quotes(lines, layout) if layout.quote else (False, False)
+    lines = read_lines(spark, path, given)
+    tidy = None
+    if not options.keys() & _CHANGING_CELLS and is_plain_text(given) and may_be_tidy(sample, layout):
+        found = survey(lines.select(F.col("line").cast("binary")), partial(tally_lines, layout))
+        tidy = None if UNTIDY in found else found
+    spans_lines, quotes_na = _scan_quotes(lines, layout) if layout.quote and not tidy else (False, False)
 
     dialect = dict.fromkeys(["ignoreleadingwhitespace", "ignoretrailingwhitespace"], str(layout.pads)) | given
     dialect.update(sep=layout.separator, quote=layout.quote, escape=layout.escape, columnNameOfCorruptRecord=RAGGED)
@@ -59,12 +73,12 @@ def read_text_rows(spark: SparkSession, path: str, options: dict[str, str]) -> t
             )
     if layout.titles:
         log.info("Skipped %d row(s) above the header, starting %r", len(layout.titles), layout.titles[0][0])
-    return rows.where(~_is_one_of([[], *layout.titles, layout.header], layout)), layout, quotes_na
+    return TextRows(rows.where(~_is_one_of([[], *layout.titles, layout.header], layout)), layout, quotes_na, tidy)
 
 
-def list_cells(layout: Layout) -> Column:
-    """A row's cells as an array, in one call to the JVM however wide the file is."""
-    return F.expr(f"array({', '.join(map(CELL.format, range(layout.width)))})")
+def call_on_cells(function: str, layout: Layout) -> Column:
+    """One of Spark's functions of all a row's cells, in one call to the JVM however wide the file is."""
+    return F.expr(f"{function}({', '.join(map(CELL.format, range(layout.width)))})")
 
 
 def _choose_options(spark: SparkSession, options: dict[str, str]) -> dict[str, str]:
@@ -109,6 +123,6 @@ def _is_one_of(known: list[list[str]], layout: Layout) -> Column:
     """Titles, headers and blank rows are known by their content, since a distributed read has no line numbers."""
     rows = [(row + [""] * layout.width)[: layout.width] for row in known]
     first_cell = trim(F.coalesce(CELL.format(0), F.lit("")))
-    joined = F.array_join(F.transform(list_cells(layout), trim), NO_SEPARATOR, null_replacement="")
+    joined = F.array_join(F.transform(call_on_cells("array", layout), trim), NO_SEPARATOR, null_replacement="")
     # The first test is quick, and spares most rows the second.
     return first_cell.isin([row[0] for row in rows]) & joined.isin([NO_SEPARATOR.join(row) for row in rows])

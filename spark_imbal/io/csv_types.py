@@ -4,6 +4,7 @@ Readers that infer types turn 007 into 7, and guess at 01/02/2024. Here a column
 a doubt that names the flag which settles it.
 """
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _KINDS_WITH_MARK = {
 }
 _THOUSANDS = {".": {"one comma", "commas"}, ",": {"one point", "points"}}
 _KINDS_OF = {"number": _KINDS_WITH_MARK["."] | AMOUNTS, "boolean": {"boolean"}, "date": {"date"}, "timestamp": TIMES}
+_SERIAL_DATE = re.compile(r"[34]\d{4}(?:[.,]\d+)?")
+"""A spreadsheet counts days from 1900, and these are the years from 1982 to 2036."""
 
 
 class Doubt(NamedTuple):
@@ -48,6 +51,11 @@ def pick(tallies: list[CellTally], kinds: Collection[str]) -> list[CellTally]:
     return [tally for tally in tallies if tally.kind in kinds]
 
 
+def _are_serial_dates(values: list[CellTally]) -> bool:
+    ends = [end for tally in values for end in (tally.example, tally.last)]
+    return bool(ends) and all(map(_SERIAL_DATE.fullmatch, ends))
+
+
 class ColumnCells(NamedTuple):
     """What is known of one column: its cells, and what the user and the rest of the file say."""
 
@@ -71,6 +79,8 @@ class ColumnCells(NamedTuple):
             return Choice()
         if self.wanted == "number":
             kinds.discard("code")
+        if self.wanted in ("date", "timestamp") and _are_serial_dates(values):
+            return self._doubt(values, "a spreadsheet's serial numbers for dates", "Format them as dates in it")
         for word, allowed in _KINDS_OF.items():
             if self.wanted not in (None, word) or not kinds <= allowed:
                 continue
@@ -89,6 +99,9 @@ class ColumnCells(NamedTuple):
                 return self._doubt(odd or values, what, fix)
             if 0 < misfits <= 20 * fitting:  # fewer that fit are chance in a column of text
                 return self._doubt(odd, f"{what}, so it is read as text", fix, stops=False)
+        if spaced := pick(values, {"no-break space"}):
+            what = "no-break spaces, which make another word than plain spaces do"
+            return self._doubt(spaced, what, "Replace them", stops=False)
         return Choice()
 
     def _choose_number(self, values: list[CellTally], kinds: set[str]) -> Choice:
@@ -103,12 +116,17 @@ class ColumnCells(NamedTuple):
         if not self.wanted and ("%" in units or len(units) > 1):
             fix = f"Pass --type {self.name}=number to drop the signs"
             return self._doubt(list(units.values()), "percentages or several currencies", fix)
-        if pick(values, _WHOLE | _THOUSANDS[marks[0]]) == values:
-            return Choice("long", marks[0])
-        if kinds & {"long integer", "long decimal"}:
-            message = f"Column {self.name!r} has more digits than a double holds. --schema can make it a decimal."
-            return Choice("double", marks[0], doubt=Doubt(message, stops=False))
-        return Choice("double", marks[0])
+        type_ = "long" if pick(values, _WHOLE | _THOUSANDS[marks[0]]) == values else "double"
+        if type_ == "double" and kinds & {"long integer", "long decimal"}:
+            warning = "has more digits than a double holds. --schema can make it a decimal."
+        elif not self.wanted and _are_serial_dates(values):
+            warning = (
+                f"is read as numbers, but they could be a spreadsheet's serial dates, such as {values[0].example!r}. "
+                f"Format them as dates in it, or pass --type {self.name}=number."
+            )
+        else:
+            return Choice(type_, marks[0])
+        return Choice(type_, marks[0], doubt=Doubt(f"Column {self.name!r} {warning}", stops=False))
 
     def _choose_time(self, values: list[CellTally], word: str) -> Choice:
         orders = {tally.detail: tally for tally in values}
@@ -130,6 +148,10 @@ class ColumnCells(NamedTuple):
     def _doubt(self, cells: list[CellTally], what: str, fix: str, stops: bool = True) -> Choice:
         found = f"Column {self.name!r} has {what}, such as {cells[0].example!r}."
         return Choice(doubt=Doubt(f"{found} {fix}, or pass --type {self.name}=text if it holds categories.", stops))
+
+    def has_only_point_zero(self) -> bool:
+        """Whether every number is written like 12.0, which pandas does for doubles and for whole numbers with gaps."""
+        return {(tally.kind, tally.detail) for tally in self.tallies if tally.kind != "gap"} == {("decimal", "0")}
 
     def list_changed_numbers(self, choice: Choice) -> list[CellTally]:
         """Cells that would lose something as numbers, or could become equal. Prices with two places do neither."""

@@ -19,10 +19,22 @@ _STREAMED_BYTES = 2**30
 """A larger file is checked by many tasks, each of which holds a line before it measures it."""
 
 
+def is_plain_text(options: dict[str, str]) -> bool:
+    """Whether a file with these options of Spark's is lines of UTF-8, with no comments or other rules."""
+    return options.keys() <= {"encoding", "sep", "delimiter"} and options.get("encoding") == "utf-8"
+
+
+def read_lines(spark: SparkSession, path: str, options: dict[str, str]) -> DataFrame:
+    """The column ``line``, and then any partition columns."""
+    if is_plain_text(options):
+        return spark.read.schema("line string").text(path)
+    return spark.read.options(**options).options(sep=NO_SEPARATOR, quote="").csv(path, "line string")
+
+
 def take_first_lines(spark: SparkSession, path: str, options: dict[str, str], longest: int) -> list[str]:
     """The first lines of a text file, cut short if they are long, once no line is found to be over ``longest``."""
     _require_short_lines(spark, path, options, longest)
-    lines = spark.read.options(**options).options(sep=NO_SEPARATOR, quote="").csv(path, "line string")
+    lines = read_lines(spark, path, options).where("trim(line) != ''")
     first = [row[0] or "" for row in lines.select(F.substring("line", 1, SAMPLED_CHARACTERS)).take(_SAMPLED_LINES)]
     before = accumulate(map(len, first), initial=0)
     return [line for line, characters in zip(first, before) if characters < 4 * SAMPLED_CHARACTERS]
@@ -31,10 +43,16 @@ def take_first_lines(spark: SparkSession, path: str, options: dict[str, str], lo
 def _require_short_lines(spark: SparkSession, path: str, options: dict[str, str], limit: int) -> None:
     """Spark's readers hold a whole line several times over, so one long line ends the JVM."""
     files = spark.read.options(**options).load(path, "binaryFile")
-    sizes = files.agg(F.max("length"), F.max(F.col("path").rlike(_COMPRESSED)))
-    largest, is_compressed = sizes.collect()[0]
+    sizes = files.agg(F.max("length"), F.sum("length"), F.max(F.col("path").rlike(_COMPRESSED)))
+    largest, total, is_compressed = sizes.collect()[0]
     if not is_compressed and (largest or 0) <= limit:
         return
+    if not is_compressed and is_plain_text(options):
+        # Hadoop can skip long lines without holding them, in many tasks. If few bytes are missing, it skipped none.
+        lines = spark.read.option("mapreduce.input.linerecordreader.line.maxlength", limit).text(path)
+        longest, seen = lines.selectExpr("max(octet_length(value))", "sum(octet_length(value) + 1)").collect()[0]
+        if seen and longest < limit and total - seen < limit / 2:
+            return
     # With multiLine, the parser streams a file and stops at the limit.
     reader = spark.read.options(**options).options(sep=NO_SEPARATOR, quote="", header=False, mode="FAILFAST")
     reader = reader.options(multiLine=largest <= _STREAMED_BYTES, maxCharsPerColumn=limit)

@@ -6,13 +6,13 @@ from contextlib import suppress
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, require_columns
 from spark_imbal.io.csv_cells import TIMES
 from spark_imbal.io.csv_columns import apply_options, convert, survey
+from spark_imbal.io.csv_rows import CELL
 from spark_imbal.io.csv_types import Choice, ColumnCells, Doubt, word_for
 from spark_imbal.io.input_limits import SAMPLED_CHARACTERS, require_small_schema, take_first_lines, too_deep
 from spark_imbal.io.options import Reading
@@ -75,7 +75,7 @@ def type_text(
     df = df.withColumns({name: column(name).cast("string") for name in retyped})
     names = [name for name in names if isinstance(df.schema[name].dataType, StringType)]
     cells = [apply_options(column(name), options) for name in names]
-    tallies = survey(df, F.array(*cells)) if names else {}
+    tallies = survey(df.select(*cells).toDF(*map(CELL.format, range(len(cells))))) if names else {}
     values = {}
     doubts = {}
     for at, name in enumerate(names):

@@ -27,12 +27,13 @@ ROWS = [
 TYPES = {"code": "string", "n": "bigint", "amount": "double", "note": "string", "day": "date", "paid": "boolean"}
 
 
-def separated(mark):
-    return CLEAN.replace(",", mark).replace(f"Café{mark}", "Café,")
-
-
-def dated(first, second):
-    return CLEAN.replace("2024-01-31", first).replace("2024-02-01", second)
+def change(*changes, mark=","):
+    """The clean file with this separator, and with each pair of an old and a new text."""
+    content = CLEAN.replace(",", mark).replace(f"Café{mark}", "Café,")
+    for old, new in changes:
+        assert old in content
+        content = content.replace(old, new)
+    return content
 
 
 def read(spark, content, name="in.csv", path=None, **settings):
@@ -42,35 +43,45 @@ def read(spark, content, name="in.csv", path=None, **settings):
         return dict(source.df.dtypes), [tuple(row) for row in source.df.collect()]
 
 
+GERMAN = [("1234.5", "1.234,5"), ("0.25", "0,25"), ("2024-01-31", "31.01.2024"), ("2024-02-01", "1.2.2024")]
+BLANKS = [("\n010,,", "\n\n,,,,,\n010,NA,"), ("-3,,", "-3,?,")]
+PADDED = [(",n,", ", n ,"), (",1,", ", 1 ,"), ("true", "TRUE")]
+ACCOUNTS = [("1234.5", '"$1,234.50"'), (",-3,", ",(3),")]
+SHORT_YEARS = [("2024-01-31", "31/01/24"), ("2024-02-01", "01/02/24")]
+# Reading a file takes Spark a second, so each has several changes. test_csv_rules.py takes them one at a time.
 SAME_AS_CLEAN = {
     "clean": (CLEAN, {}),
-    "semicolons, BOM and CRLF": ("\ufeff" + separated(";").replace("\n", "\r\n").replace("two\r", "two"), {}),
-    "tabs, gzip": (gzip.compress(separated("\t").encode()), {"name": "in.tsv.gz"}),
-    "blank rows and NA": (CLEAN.replace("\n010,,", "\n\n,,,,,\n010,NA,").replace("-3,,", "-3,?,") + "\n\n", {}),
-    "title rows": ("Payments in 2024\nExported,today,,,,\n\n" + CLEAN, {}),
-    "padding and capitals": (CLEAN.replace(",n,", ", n ,").replace(",1,", ", 1 ,").replace("true", "TRUE"), {}),
-    "decimal commas": (separated(";").replace("1234.5", "1.234,5").replace("0.25", "0,25"), {}),
-    "currency and brackets": (CLEAN.replace("1234.5", '"$1,234.50"').replace(",-3,", ",(3),"), {}),
-    "an accent apart": (CLEAN.replace("é", "e\u0301"), {}),
-    "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
-    "utf-16": (separated("\t").encode("utf-16"), {"encoding": "utf-16", "name": "in [1].txt"}),
-    "zero bytes at the end": (CLEAN + "\0" * 9, {}),
-    "a schema": (CLEAN, {"schema": "n bigint, day date, code string, paid boolean, amount double"}),
+    "German, BOM and CRLF": ("\ufeff" + change(*GERMAN, ("\n", "\r\n"), ("two\r", "two"), mark=";"), {}),
+    "tabs, gzip, an accent apart": (gzip.compress(change(("é", "e\u0301"), mark="\t").encode()), {"name": "in.tsv.gz"}),
+    "titles, blank rows, padding, zero bytes": (
+        "Payments in 2024\nExported,today,,,,\n\n" + change(*BLANKS, *PADDED) + "\n\n" + "\0" * 9,
+        {},
+    ),
+    "cp1252, accounts, backslashes": (
+        change(*ACCOUNTS, ('""open""', '\\"open\\"')).encode("cp1252"),
+        {"encoding": "cp1252"},
+    ),
+    "utf-16": (change(mark="\t").encode("utf-16"), {"encoding": "utf-16", "name": "in [1].txt"}),
     "a schema for a header": (
         CLEAN.partition("\n")[2],
         {"schema": ", ".join(map(" ".join, TYPES.items())), "option": {"header": False}},
     ),
-    "backslashes": (CLEAN.replace('""open""', '\\"open\\"'), {}),
-    "spaces around quotes": (CLEAN.replace(',"Caf', ', "Caf'), {}),
-    "day first": (dated("31.01.2024", "1.2.2024"), {}),
-    "named date format": (dated("31/01/24", "01/02/24"), {"option": {"dateFormat": "dd/MM/yy"}}),
-    "ragged rows dropped": (CLEAN + "8,1\n", {"option": {"mode": "DROPMALFORMED"}}),
+    "spaced quotes, a date format, ragged rows dropped": (
+        change((',"Caf', ', "Caf'), *SHORT_YEARS) + "8,1\n",
+        {"option": {"dateFormat": "dd/MM/yy", "mode": "DROPMALFORMED"}},
+    ),
 }
 
 
 @pytest.mark.parametrize("content, settings", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
 def test_reads_as_the_clean_file(spark, content, settings):
     assert read(spark, content, **settings) == (TYPES, ROWS)
+
+
+def test_tidy_lines_are_surveyed_without_sparks_parser(spark, monkeypatch):
+    monkeypatch.setattr("spark_imbal.io.csv_reader.survey", None)
+    content = "\ufeff" + change(*BLANKS, *PADDED, ("two\nlines", "one line"), ("\n", "\r\n"))
+    assert read(spark, content) == (TYPES, [ROWS[0], (*ROWS[1][:3], "one line", *ROWS[1][4:]), ROWS[2]])
 
 
 NUMBERS = "x,y\n" + "".join(f"{at},a\n" for at in range(300))
@@ -90,11 +101,6 @@ REFUSED = {
 def test_names_the_cause(spark, content, message):
     with pytest.raises(ImbalError, match=message):
         read(spark, content)
-
-
-def test_long_ids_keep_every_digit(spark):
-    _, rows = read(spark, f"small,large\n{2**60 + 1},{10**20 + 1}\n,5\n")
-    assert rows == [(2**60 + 1, str(10**20 + 1)), (None, "5")]
 
 
 def test_several_files_must_share_their_header(spark):
@@ -189,10 +195,10 @@ def test_a_total_and_words_among_many_numbers_are_told(cli):
 
 
 def test_a_schema_keeps_every_digit_or_names_the_cell(spark):
-    content = "money,small\n12345678901234567.89,1.0\nNA,300\n"
-    assert read(spark, content, schema="money decimal(19,2), small int") == (
-        {"money": "decimal(19,2)", "small": "int"},
-        [(Decimal("12345678901234567.89"), 1), (None, 300)],
+    content = f"money,small,id,long\n12345678901234567.89,1.0,{2**60 + 1},{10**20 + 1}\nNA,300,,5\n"
+    assert read(spark, content, schema="small int, money decimal(19,2)") == (
+        {"money": "decimal(19,2)", "small": "int", "id": "bigint", "long": "string"},
+        [(Decimal("12345678901234567.89"), 1, 2**60 + 1, str(10**20 + 1)), (None, 300, None, "5")],
     )
     for schema, message in [("small tinyint", "'300'.*tinyint"), ("smal int", "mean 'small'"), ("small", "--schema")]:
         with pytest.raises(ImbalError, match=message):
