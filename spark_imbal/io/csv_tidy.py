@@ -36,7 +36,7 @@ def tally_lines(layout: Layout, lines: pa.Table) -> Iterator[pa.RecordBatch]:
 def split_lines(lines: pa.Array, layout: Layout) -> pa.Table | None:
     """The cells below the header, or None if a line is not tidy, may be a total, or has NA in quotes."""
     separator = re.escape(layout.separator)
-    cell = f'(?:[^"{separator}]*|"(?:[^"]|"")*")'
+    cell = rf'(?:[^"{separator}]*|"(?:[^"\x00]|"")*")'  # Spark drops some zero bytes within quotes.
     quoted = lines.filter(pc.match_substring_regex(lines, '"'))
     if pc.match_substring_regex(quoted, f"^{cell}(?:{separator}{cell})*$").false_count:
         return None
