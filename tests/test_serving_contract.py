@@ -154,8 +154,8 @@ def test_only_the_rows_that_are_asked_for_are_explained(pipeline, new, rows, cou
     alerts = explained.where(F.col("prediction") == label).collect()
     assert count_explained() == len(alerts) == (scored.prediction == label).sum() < len(rows)
     assert len(explained.take(3)) == count_explained() == 3
-    explained.drop("reasons").collect()
-    assert count_explained() == 0
+    si.explain(pipeline, new, top=None).select("id", "reasons", "reasonsBase").show(2)
+    assert count_explained() == 3  # One more tells show whether there are more.
 
 
 def test_every_model_scores_a_stream(spark, fitted, pipeline, train, new, rows, folder, tmp_path):

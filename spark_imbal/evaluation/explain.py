@@ -17,7 +17,7 @@ from spark_imbal.core.label_columns import class_index
 from spark_imbal.core.schema import column, require_columns, require_free
 from spark_imbal.core.settings import NAME
 from spark_imbal.engine.delivery import deliver
-from spark_imbal.engine.scoring import fence_off, free_name
+from spark_imbal.engine.scoring import fence_off
 from spark_imbal.kernels.arrays import lists_of
 from spark_imbal.serving.reasons import BASE_SUFFIX, FIELDS, Reasoner, check_top, find_explainable, list_shown_inputs
 from spark_imbal.serving.stages import flatten_stages
@@ -86,14 +86,13 @@ def explain_rows(model: Transformer, df: DataFrame, top: int | None, name: str, 
     else:
         toward = F.lit(classifier.positive)
 
-    held = free_name(scored, f"{name}Parts")
-    explained = fence_off(scored).withColumn(held, _compute_parts(scored, classifier, F.when(is_wanted, toward), top))
-    parts = column(held)
+    parts = _compute_parts(scored, classifier, F.when(is_wanted, toward), top)
     reasons = F.arrays_zip(*[parts[field].alias(field) for field in FIELDS])
     added = [F.when(parts["base"].isNotNull(), reasons).alias(name)]
     if top is None:
         added.append(parts["base"].alias(name + BASE_SUFFIX))
-    return explained.select("*", *added).drop(held)
+    # Spark calls Python once for all mentions. In one select, it also moves a limit, such as show's, before the call.
+    return fence_off(scored).select("*", *added)
 
 
 def _find_classifier(model: Transformer) -> Any:
