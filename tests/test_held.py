@@ -107,7 +107,7 @@ def test_held_rows_of_every_type_get_the_keys_that_spark_gives(spark):
     assert rows(to_frame(keyed[1])) == rows(keyed[0])
 
 
-@pytest.mark.parametrize("classifier", CLASSIFIERS[:-1], ids=lambda stage: type(stage).__name__)
+@pytest.mark.parametrize("classifier", CLASSIFIERS, ids=lambda stage: type(stage).__name__)
 def test_a_fit_on_held_rows_runs_no_job(spark, held, classifier):
     """The contract suite compares each model with the one that Spark's tasks train."""
     with count_jobs(spark) as jobs:
@@ -176,6 +176,14 @@ def test_a_fit_on_a_small_table_takes_three_jobs(spark, table):
     with count_jobs(spark) as jobs:
         si.RareEventClassifier(inputCols=["x0", "city", "day", "price"], timeCol="at", weightCol="amount").fit(table)
     assert is_remote() or len(jobs) in (2, 3)
+
+
+def test_a_fit_that_is_too_heavy_for_the_driver_goes_back_to_spark(spark, held):
+    sample, tree = si.RandomOverSampler(ratio=0.5).transform(held), CLASSIFIERS[5]
+    with LIMITS.changed(held_work=100), count_jobs(spark) as jobs:
+        model = tree.fit(sample)
+    assert is_remote() or jobs
+    assert spell_out(model._learned) == spell_out(tree.fit(sample)._learned)
 
 
 def test_what_is_too_large_or_too_odd_stays_in_spark(spark):

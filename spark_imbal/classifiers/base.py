@@ -99,6 +99,10 @@ class Classifier(Stage, Estimator):
         """The rows of each class that one tree learns from."""
         return table.sizes
 
+    def _count_row_values(self, table: Table) -> int:
+        """The features of a row, as its learner holds them."""
+        return table.features.stored
+
     def _choose_features(self, dataset: DataFrame) -> FeatureColumns:
         return choose_features(dataset, self)
 
@@ -111,8 +115,6 @@ class Classifier(Stage, Estimator):
         return {}
 
     def _fit(self, dataset: DataFrame) -> Any:
-        if isinstance(dataset, Held) and not self._takes_held:
-            dataset = to_frame(dataset)
         model = fit_steadily(self._fit_once, dataset)
         note_training_table(dataset)
         return model
@@ -127,7 +129,7 @@ class Classifier(Stage, Estimator):
             self._check(table, positive)
             warn_of_scarce(table.counts, "A model cannot learn a class from so few. Train on more of them.")
             log.info("%s: training on %s", type(self).__name__, table.counts)
-            table = self._hold_if_small(table)
+            table = self._place(table)
             last_time = find_last_time(table, facts)
             state = self._train_on_table(table, positive, facts)
         calibrated = self._gives_probabilities
@@ -184,21 +186,28 @@ class Classifier(Stage, Estimator):
             rows, early = drop_short_pasts(rows, facts)
             yield Table(rows, schema, invalid=invalid, weights=beside), _LeftOut(known.pending, early)
 
-    def _hold_if_small(self, table: Table) -> Table:
-        """The table in this process, which takes one pass and spares all the others, or else as it is."""
-        rows = table.rows + table.invalid_rows
-        values = table.features.stored
-        work = self._get("numEstimators", 1) * int(self._count_member_rows(table).sum()) * values
-        is_small = rows * values * VALUE_BYTES <= LIMITS.held_bytes and work <= LIMITS.held_work
-        if isinstance(table.source, Held) or not is_small or not self._takes_held:
+    def _place(self, table: Table) -> Table:
+        """The table where its fit is best done. To hold a small one takes one pass, and spares all the others."""
+        if isinstance(table.source, Held) == self._fits_one_process(table):
             return table
-        held = gather(table.source, rows)
-        if held is None:
+        rows: DataFrame | None
+        if isinstance(table.source, Held):
+            rows = to_frame(table.source.alias(""))  # Which rows were made is in a column by now.
+        else:
+            rows = gather(table.source, table.rows + table.invalid_rows)
+        if rows is None:
             return table
-        held_table = Table(held, table.schema, invalid="skip", weights=table.outer(table.weights))
-        if held_table.counts != table.counts:
+        schema = TableSchema.for_stage(rows, self, table.schema.features)
+        moved = Table(rows, schema, invalid="skip", weights=table.outer(table.weights))
+        if moved.counts != table.counts:
             raise changed_error()
-        return held_table
+        return moved
+
+    def _fits_one_process(self, table: Table) -> bool:
+        # A learner keeps a few numbers for each class beside a row's features.
+        values = self._count_row_values(table) + len(table.classes)
+        work = self._get("numEstimators", 1) * int(self._count_member_rows(table).sum()) * values
+        return self._takes_held and table.rows * values * VALUE_BYTES <= LIMITS.held_bytes and work <= LIMITS.held_work
 
     def _flag_made_rows(self, dataset: DataFrame, features: FeatureColumns) -> DataFrame:
         """The table with a flag on the rows that a sampler made, so that copies do not count as people."""

@@ -81,8 +81,9 @@ class Ensemble(Classifier):
 
     @property
     def _takes_held(self) -> bool:
+        # A user's learner may need any memory, and some share one random generator among threads, as libsvm does.
         kind, _ = self._get_learner()
-        return not isinstance(kind, Estimator)
+        return isinstance(kind, str)
 
     def _choose_replacement(self, is_cut: np.ndarray) -> np.ndarray:
         """Whether each class is drawn with replacement, given whether a subset has only some of its rows."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.base import CLASSIFIER, Classifier
 from spark_imbal.classifiers.training import Training
@@ -13,7 +14,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, whole
-from spark_imbal.engine.blocks import solve
+from spark_imbal.engine.blocks import as_blocks, solve_blocks
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks
@@ -41,21 +42,19 @@ class HistogramClassifier(Classifier):
     def _make_algorithm(self, training: Training, grower: Grower) -> Callable[[Blocks], Member]:
         raise NotImplementedError
 
-    def _solve(
-        self,
-        training: Training,
-        bin_rows: Callable[[pa.Table], Block],
-        fit: Callable[[Blocks], Member],
-        in_one_task: bool,
-    ) -> Member:
-        return solve(training.frame, bin_rows, fit, in_one_task)
+    def _make_blocks(self, training: Training, bin_rows: Callable[[pa.Table], Block]) -> DataFrame:
+        return as_blocks(training.frame, bin_rows)
+
+    def _count_row_values(self, table: Table) -> int:
+        """A sparse row is binned whole."""
+        return table.features.width or table.features.stored
 
     def _count_held_rows(self, table: Table) -> int:
         """The size of the blocks, in binned rows."""
         return table.rows
 
     def _check(self, table: Table, positive: Label | None) -> None:
-        width = table.features.width or table.features.stored
+        width = self._count_row_values(table)
         if width * len(table.classes) > LIMITS.histogram_features_times_classes:
             raise ImbalError(
                 f"{type(self).__name__} holds a histogram for each of {width:,} features and {len(table.classes):,}"
@@ -71,8 +70,8 @@ class HistogramClassifier(Classifier):
         row_bytes = max(grower.bins.width, 8 * grower.classes)
         fits_a_task = self._count_held_rows(training.table) * row_bytes <= LIMITS.binned_values_in_task
         read = training.reader(self._make_cost_grid(training))
-        fit = self._make_algorithm(training, grower)
-        return [self._solve(training, lambda rows: bin_block(grower.bins, read(rows)), fit, fits_a_task)]
+        blocks = self._make_blocks(training, lambda rows: bin_block(grower.bins, read(rows)))
+        return [solve_blocks(blocks, self._make_algorithm(training, grower), fits_a_task)]
 
     def _learn_twin(self, training: Training, sample: pa.Table, twin: Twin) -> list[Member]:
         rows = twin.take_rows(training.reader(self._make_cost_grid(training))(sample))

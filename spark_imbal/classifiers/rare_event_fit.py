@@ -1,6 +1,6 @@
 """A rare-event fit, step by step. It sees the table only through a sample and two passes, so it needs no Spark."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -81,7 +81,10 @@ class FoldedReader:
 
 
 class Passes(Protocol):
-    """The two steps that read every row."""
+    """The two steps that read every row, and the cores of this process."""
+
+    def run_each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """The result for each item, side by side."""
 
     def sum_rates(self, reader: FoldedReader) -> list[RateSums]:
         """The sums of each rated word, and then of each rated pair."""
@@ -138,11 +141,17 @@ class RareEventFit:
 
         sample = sample.thin_to_share(LIMITS.profile_rows)
         scores = state.score_for_profile(get_inputs(sample.rows, encoder))
-        optimism = self._measure_optimism(state, reader, sample.rows, scores, runs)
+        optimism = self._measure_optimism(state, reader, sample.rows, scores, runs, passes)
         return replace(state, profile=sample.make_profile(state, profiled, self.census, scores, optimism))
 
     def _measure_optimism(
-        self, state: FittedRareEvent, reader: FoldedReader, sample: pa.Table, scores: np.ndarray, runs: list[Run]
+        self,
+        state: FittedRareEvent,
+        reader: FoldedReader,
+        sample: pa.Table,
+        scores: np.ndarray,
+        runs: list[Run],
+        passes: Passes,
     ) -> Optimism | None:
         """A member that held a fold out is the model's twin for that fold, whose rates lack each row's own label."""
         rounds = max(booster.num_boosted_rounds() for booster in state.boosters())
@@ -151,15 +160,18 @@ class RareEventFit:
         as_new = reader.features.make_matrix_as_if_new(block)
         twins = {reader.features.folds.choose_held_out(number): run for number, run in enumerate(runs) if run.losses}
         held = np.full(len(scores), np.nan)
-        for fold, run in twins.items():
+
+        def score_fold(fold: int) -> None:
             in_fold = block["fold"] == fold
             if in_fold.all() or not in_fold.any():
-                continue
-            booster = [shorten_booster(run.model, rounds)]
+                return
+            booster = [shorten_booster(twins[fold].model, rounds)]
             margins = np.empty((len(scores), len(self.classes)))
             margins[in_fold] = state.margins(booster, as_new[in_fold])
             margins[~in_fold] = state.margins(booster, as_fitted[~in_fold])
             held[in_fold] = match_scores(state.headline(softmax(margins, axis=1)), scores, in_fold)[in_fold]
+
+        passes.run_each(score_fold, twins)
         labels = block["label"]
         is_held = ~np.isnan(held)
         if not is_held.any():

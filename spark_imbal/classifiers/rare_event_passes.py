@@ -1,7 +1,8 @@
 """The two passes of a rare-event fit: one for the rates, and one for the members' draws."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame
 from spark_imbal.classifiers.rare_event_fit import FoldedReader
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import solve_apart
+from spark_imbal.engine.cores import map_on_cores
 from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.keys import take_share
 from spark_imbal.engine.table import Table
@@ -27,6 +29,9 @@ class TablePasses:
     table: Table
     frame: DataFrame
     """The table's training frame."""
+
+    def run_each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return map_on_cores(self.frame.sparkSession, work, items)
 
     def sum_rates(self, reader: FoldedReader) -> list[RateSums]:
         """Each value's rows are summed by the task that its key falls to."""

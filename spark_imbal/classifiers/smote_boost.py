@@ -12,11 +12,12 @@ from spark_imbal.classifiers.training import Training
 from spark_imbal.classifiers.twin import Twin
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.labels import Label
-from spark_imbal.core.schema import column
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, number, whole
 from spark_imbal.core.targets import final_counts
-from spark_imbal.engine.blocks import as_blocks, solve_blocks
-from spark_imbal.engine.frames import BLOB, is_among, to_blob
+from spark_imbal.engine.blocks import as_blocks
+from spark_imbal.engine.frames import BLOB, to_blob
+from spark_imbal.engine.keys import take_cohorts
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.blocks import Block, Blocks, LocalBlocks, by_value, take
 from spark_imbal.kernels.neighbours.cells import Effort
@@ -79,23 +80,15 @@ class SMOTEBoostClassifier(HistogramClassifier):
         parents = int(table.sizes[self._count_added(table) > 0].sum())
         return table.rows + 4 * (self.getK() + 1) * parents
 
-    @property
-    def _takes_held(self) -> bool:
-        return False
-
-    def _solve(
-        self,
-        training: Training,
-        bin_rows: Callable[[pa.Table], Block],
-        fit: Callable[[Blocks], Member],
-        in_one_task: bool,
-    ) -> Member:
-        return solve_blocks(self._make_blocks(training, bin_rows), fit, in_one_task)
+    def _fits_one_process(self, table: Table) -> bool:
+        values = self._count_held_rows(table) * self._count_row_values(table)
+        return super()._fits_one_process(table) and values <= LIMITS.binned_values_in_task
 
     def _make_blocks(self, training: Training, bin_rows: Callable[[pa.Table], Block]) -> DataFrame:
         """The blocks of a class that grows also hold each row's neighbours."""
-        growing = np.flatnonzero(self._count_added(training.table)).tolist()
-        others = as_blocks(training.frame.where(~is_among("cohort", growing)), bin_rows)
+        added = self._count_added(training.table)
+        growing = np.flatnonzero(added).tolist()
+        others = as_blocks(take_cohorts(training.frame, np.flatnonzero(added == 0).tolist()), bin_rows)
         if not growing:
             return others
         k = self.getK()
@@ -113,7 +106,7 @@ class SMOTEBoostClassifier(HistogramClassifier):
                 parents = parents_of(to_dense(matrix[rows]), partners, categories)
                 yield to_blob(bin_rows(graph.table.take(rows)) | {"parents": parents})
 
-        frame = training.make_frame({name: column(name) for name in training.table.features.columns})
+        frame = training.make_frame({}, training.table.features.columns)
         joins = [NeighbourJoin([cohort], [cohort]) for cohort in growing]
         search = Search(training.rows, True, "auto", Effort(CELL_SIZE))
         return others.union(search.run(frame, joins, k, add_parents, BLOB))

@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from spark_imbal.core.errors import TooLarge
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.platform import read_setting
+from spark_imbal.core.platform import read_given_setting
 
 _MEGABYTE = 2**20
 _IDLE_BYTES = 300 * _MEGABYTE
@@ -58,7 +58,7 @@ def read_python_memory(spark: SparkSession, members: int) -> PythonMemory | None
     """None where no setting limits it."""
 
     def read(name: str, default: str = "") -> str:
-        return read_setting(spark, f"spark.{name}", default)
+        return read_given_setting(spark, f"spark.{name}", default)
 
     tasks = max(int(int(read("executor.cores", "1")) // float(read("task.cpus", "1"))), 1)
     if read("executor.pyspark.memory"):  # Spark holds each worker to an equal share of this.

@@ -65,13 +65,15 @@ class Training:
         """Set by the first pass that brings one to the driver."""
         self._has_units = False
 
-    def make_frame(self, carried: Mapping[str, Any]) -> DataFrame:
-        """The table's rows for Python, with these further columns."""
+    def make_frame(self, carried: Mapping[str, Any], kept: Sequence[str] = ()) -> DataFrame:
+        """The table's rows for Python, with these further columns, and these of the table's own."""
         keyed = self.rows.frame
         inputs = encoder_inputs(keyed, self.encoder, self.table.inner(self.encoder.columns), training=True)
         others = self._others | dict(carried)
         if isinstance(keyed, Held):
-            return keyed.keep(["cohort", "key"]).with_columns(dict(zip(name_inputs(self.encoder), inputs)) | others)
+            named = dict(zip(name_inputs(self.encoder), inputs))
+            return keyed.keep(["cohort", "key", *kept]).with_columns(named | others)
+        others |= {name: column(name) for name in kept}
         frame = keyed.select(*inputs, "cohort", "key", *others.values())
         return self.table.compact(frame.toDF(*name_inputs(self.encoder), "cohort", "key", *others))
 

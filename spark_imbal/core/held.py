@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
 
 from spark_imbal.core.schema import column
 from spark_imbal.kernels import arrays
@@ -127,6 +127,13 @@ class Held(_AnyTable):
             for own, more in zip(self.schema, other.schema)
         ]
         return replace(self, values=pa.table(joined, names=self.columns), schema=T.StructType(fields), made=None)
+
+    def with_rows(self, batches: list[pa.RecordBatch], schema: T.StructType | str) -> "Held":
+        """Other rows, which were made from these. Only Spark can parse a schema in text, so the rows' own is used."""
+        values = pa.Table.from_batches(batches).combine_chunks()
+        if isinstance(schema, str):
+            schema = from_arrow_schema(values.schema)
+        return replace(self, values=values, schema=schema, made=None)
 
     def with_column(self, field: T.StructField | str, values: Any) -> "Held":
         """Add a column, or replace one in its place. One that has only a name takes the type of its values."""

@@ -37,6 +37,14 @@ def read_setting(spark: SparkSession, name: str, default: str = "") -> str:
     return value or default
 
 
+def read_given_setting(spark: SparkSession, name: str, default: str = "") -> str:
+    """``read_setting``, without Spark's own default. An unset one then raises no error, which would take 15 ms."""
+    try:
+        return spark.conf.get(name, None) or default
+    except Exception:
+        return default
+
+
 def read_session_zone(spark: SparkSession) -> str:
     """The time zone in which the session tells times. A query gives it where the setting is hidden."""
     return read_setting(spark, "spark.sql.session.timeZone") or spark.sql("select current_timezone()").collect()[0][0]

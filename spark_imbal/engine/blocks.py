@@ -163,8 +163,6 @@ def solve(
     frame: DataFrame, prepare: Callable[[pa.Table], Block], algorithm: Callable[[Blocks], Result], in_one_task: bool
 ) -> Result:
     """Run an algorithm on the blocks that ``prepare`` makes of the frame's rows."""
-    if isinstance(frame, Held):
-        return algorithm(LocalBlocks([prepare(frame.values)]))
     return solve_blocks(as_blocks(frame, prepare), algorithm, in_one_task)
 
 
@@ -187,12 +185,16 @@ def solve_apart(
 
 def as_blocks(frame: DataFrame, prepare: Callable[[pa.Table], Block]) -> DataFrame:
     """A frame of the blocks that ``prepare`` makes of each chunk of the rows."""
+    if isinstance(frame, Held):
+        return frame.with_rows([to_blob(prepare(frame.values))], BLOB)
     sent, read = pack_for_chunks(frame)
     return map_batches(sent, lambda batches: (to_blob(prepare(rows)) for rows in read(batches)), BLOB)
 
 
 def solve_blocks(frame: DataFrame, algorithm: Callable[[Blocks], Result], in_one_task: bool) -> Result:
     """Run an algorithm on a frame of blocks. In one task it saves a Spark job for each pass, with the same result."""
+    if isinstance(frame, Held):
+        return algorithm(LocalBlocks(read_blobs(frame.values.to_batches())))
     if in_one_task:
         return collect_blobs(gather_blobs(frame, lambda parts: algorithm(LocalBlocks(parts))))[0]
     with SparkBlocks(frame) as blocks:

@@ -10,7 +10,7 @@ from joblib import cpu_count
 from pyspark.sql import SparkSession
 
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.platform import read_setting
+from spark_imbal.core.platform import read_given_setting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,9 +19,9 @@ Result = TypeVar("Result")
 def count_cores(spark: SparkSession) -> int:
     """The cores that this process has, within any limit of its container, of ``local[n]`` or of the driver's."""
     limits = [cpu_count(), LIMITS.fits_at_once]
-    if local := re.fullmatch(r"local(?:\[(\d+)(?:,.*)?\])?", read_setting(spark, "spark.master")):
+    if local := re.fullmatch(r"local(?:\[(\d+)(?:,.*)?\])?", read_given_setting(spark, "spark.master")):
         limits.append(int(local[1] or 1))
-    elif cores := read_setting(spark, "spark.driver.cores"):
+    elif cores := read_given_setting(spark, "spark.driver.cores"):
         limits.append(int(cores))
     return max(min(limits), 1)
 

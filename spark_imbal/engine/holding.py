@@ -1,7 +1,6 @@
 """Gathering a small table once, so that the work on it is done in this process."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -85,13 +84,12 @@ def scatter_held(
     schema: T.StructType | str,
 ) -> Held:
     """``exchange.scatter``, with each task in turn."""
-    assert isinstance(schema, T.StructType)
     pairs = send(held.values)
     pairs = take(pairs, np.argsort(held.read("key").to_numpy()[pairs["row"]]))
     batches: list[pa.RecordBatch] = []
     for task, own in by_value(pairs["task"]):
         batches += receive(task, held.values.take(pairs["row"][own]), pairs["role"][own])
-    return replace(held, values=pa.Table.from_batches(batches).combine_chunks(), schema=schema, made=None)
+    return held.with_rows(batches, schema)
 
 
 def _can_hold(df: DataFrame) -> bool:

@@ -20,7 +20,7 @@ from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import is_vector_type, require_columns, sql_for_column
 from spark_imbal.engine.exchange import partitions_for
-from spark_imbal.engine.frames import collect, local_frame, replicate, sql_by_cohort
+from spark_imbal.engine.frames import collect, is_among, local_frame, replicate, sql_by_cohort
 from spark_imbal.engine.key_counts import KeyCensus, count_keys
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.packing import pack
@@ -93,6 +93,13 @@ def is_in_share(keys: np.ndarray, cohorts: np.ndarray, rates: np.ndarray, salt: 
     """Which rows ``sql_for_sample`` takes."""
     ends = np.floor(np.minimum(rates, 1) * POSITIONS)
     return position(mix(keys, salt)) < ends[cohorts]
+
+
+def take_cohorts(frame: DataFrame, cohorts: Sequence[int]) -> DataFrame:
+    """The keyed rows of these cohorts."""
+    if isinstance(frame, Held):
+        return frame.where(np.isin(frame.read("cohort"), cohorts))
+    return frame.where(is_among("cohort", cohorts))
 
 
 def collect_rows(frame: DataFrame) -> pa.Table:
