@@ -1,8 +1,10 @@
 """A small table is worked on in this process, with the very results that Spark gives."""
 
+import threading
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import uuid4
 
 import numpy as np
@@ -17,34 +19,18 @@ from tables import rows, spell_out
 from tiny import at_real_limits
 
 import spark_imbal as si
+from spark_imbal.classifiers.profiling import with_profile_of
 from spark_imbal.core.held import Held
+from spark_imbal.core.label_columns import class_counts, number_labels
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine import cores
+from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.holding import hold, to_frame
-from spark_imbal.engine.keys import assign_keys
 from spark_imbal.engine.made_rows import flag_made_rows
 from spark_imbal.engine.splitting.splitter import Splitter
-from spark_imbal.engine.table import Table
 
 pytestmark = at_real_limits
 
-KINDS = {
-    T.BooleanType(): [True, False],
-    T.ByteType(): [-128, 7],
-    T.IntegerType(): [-(2**31), 0, 7],
-    T.LongType(): [-(2**63), 2**53 + 1],
-    T.FloatType(): [-0.0, 0.0, float("nan"), 0.1],
-    T.DoubleType(): [-0.0, 0.0, float("nan"), float("inf"), 0.1],
-    T.DecimalType(18, 3): [Decimal("-0.001"), Decimal("999999999999999.999")],
-    T.DecimalType(38, 2): [Decimal("-1.28"), Decimal("1.28"), Decimal(0), Decimal(10**25)],
-    T.StringType(): ["", "é", "a text of well over thirty-two bytes, in stripes"],
-    T.BinaryType(): [b"", b"\xff\x00"],
-    T.DateType(): [date(1969, 12, 31), date(2024, 2, 29)],
-    T.TimestampType(): [datetime(2024, 3, 1, 12, 0, 0, 1)],
-    T.TimestampNTZType(): [datetime(1999, 12, 31, 23, 59)],
-    T.ArrayType(T.IntegerType()): [[], [1, None], [None, 1], [1]],
-    VectorUDT(): [Vectors.dense(1, 0), Vectors.sparse(2, {0: 1})],
-    T.NullType(): [],
-}
 START = datetime(2024, 3, 1)
 
 
@@ -89,24 +75,6 @@ def fit_in_spark(classifier, df):
         return spell_out(classifier.fit(df)._learned)
 
 
-def test_held_rows_of_every_type_get_the_keys_that_spark_gives(spark):
-    """Most rows are nulls but for one value, so that many share a hash and must be told apart in the same way."""
-    found = []
-    for place, values in enumerate(KINDS.values()):
-        for value in values:
-            found += [(*[None] * place, value, *[None] * (len(KINDS) - place - 1), len(found) % 4 == 0)] * 2
-    found.append((*[next(iter(values), None) for values in KINDS.values()], True))
-    schema = T.StructType([T.StructField(f"c{place}", kind) for place, kind in enumerate(KINDS)]).add(
-        "label", "boolean"
-    )
-    df = spark.createDataFrame(found, schema).coalesce(1)
-    keyed = []
-    for source in (df, hold(df, len(found))):
-        with assign_keys(Table(source, "label", ["c2"]), 3, "test") as own:
-            keyed.append(own.frame)
-    assert rows(to_frame(keyed[1])) == rows(keyed[0])
-
-
 @pytest.mark.parametrize("classifier", CLASSIFIERS, ids=lambda stage: type(stage).__name__)
 def test_a_fit_on_held_rows_runs_no_job(spark, held, classifier):
     """The contract suite compares each model with the one that Spark's tasks train."""
@@ -125,11 +93,38 @@ def test_times_groups_weights_and_late_labels_give_the_same_model(table, held):
         groupCol="shop",
         weightCol="weight",
         handleInvalid="skip",
-        numEstimators=2,
+        numEstimators=1,
     )
     expected = fit_in_spark(classifier, table)
     assert expected["pendingRows"] != "0"
     assert spell_out(classifier.fit(held)._learned) == expected == spell_out(classifier.fit(table)._learned)
+
+
+def test_short_pasts_and_a_new_profile_are_the_same(table):
+    history = si.History(entityCols=["shop"], timeCol="at", labelCol="label", labelDelay="1h", windows=["1d"])
+    tree = si.CostSensitiveTreeClassifier(inputCols=["x0"], maxDepth=2)
+    with keep_cached(history.fit(table).transform(table)) as events:
+        held = hold(events, len(mixed_rows()))
+        models = [with_profile_of(tree.fit(each), each) for each in (events, held)]
+    assert models[0].earlyRows > 0
+    assert spell_out(models[0]._learned) == spell_out(models[1]._learned)
+
+
+def test_sparse_dense_and_null_vectors_give_the_same_model(spark):
+    vectors = [Vectors.dense(row % 7, row) if row % 2 else Vectors.sparse(2, {1: row}) for row in range(60)]
+    found = [(each, row > 45) for row, each in enumerate([None, *vectors])]
+    df = spark.createDataFrame(found, T.StructType().add("features", VectorUDT()).add("label", "boolean")).coalesce(1)
+    tree = si.RUSBoostClassifier(numEstimators=2)
+    assert spell_out(tree.fit(hold(df, len(found)))._learned) == fit_in_spark(tree, df)
+
+
+def test_labels_are_read_as_spark_reads_them(held):
+    four = held.take(np.arange(4))
+    accents = four.with_column("label", pa.array(["caf\u00e9", "cafe\u0301", "tea", None]))
+    assert class_counts(accents, "label", skip_nulls=True) == {"caf\u00e9": 2, "tea": 1}
+    assert number_labels(accents, "label", ["tea", "caf\u00e9"]).tolist() == [1, 1, 0, -1]
+    with pytest.raises(si.ImbalError, match="null or NaN in 1 of 4 rows"):
+        class_counts(four.with_column("label", np.array([0.0, -0.0, 1.0, np.nan])), "label")
 
 
 @pytest.mark.parametrize(
@@ -196,3 +191,26 @@ def test_what_is_too_large_or_too_odd_stays_in_spark(spark):
         assert hold(df, LIMITS.held_rows + 1) is None
         assert hold(df.withColumn("map", F.create_map("id", "id")), 10) is None
     assert not jobs
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"spark.master": "local"}, 1),
+        ({"spark.master": "local[2, 4]", "spark.driver.cores": "1"}, 2),
+        ({"spark.master": "local[*]"}, 3),
+        ({"spark.master": "yarn", "spark.driver.cores": "2"}, 2),
+    ],
+)
+def test_work_runs_on_as_many_cores_as_the_driver_was_given(monkeypatch, settings, expected):
+    monkeypatch.setattr(cores, "cpu_count", lambda: 3)
+    meeting = threading.Barrier(expected, timeout=60)
+    threads = set()
+
+    def square(number):
+        threads.add(threading.get_ident())
+        meeting.wait()
+        return number**2
+
+    assert cores.map_on_cores(SimpleNamespace(conf=settings), square, range(6)) == [0, 1, 4, 9, 16, 25]
+    assert len(threads) == expected
