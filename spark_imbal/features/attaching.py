@@ -2,15 +2,11 @@
 
 A task first receives the events of its entities, and then its rows stream past them. So a task holds only plain
 numbers, however wide the table is, and no row has to be joined back to anything.
-
-The rows cross the shuffles as pieces of Arrow batches, which Spark moves as bytes. To take them apart and put them
-together at every step would cost it more than all the arithmetic does.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,23 +20,29 @@ from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column, is_plain_type
 from spark_imbal.core.stages.history import FittedHistory, HistoryColumn
 from spark_imbal.engine.exchange import partitions_for
-from spark_imbal.engine.frames import BLOB, Batches, collect, join_batches, map_batches, read_blobs, to_blob
+from spark_imbal.engine.frames import Batches, collect, join_batches, map_batches, read_blobs
 from spark_imbal.engine.naming import PREFIX, inner_names, rename_columns
-from spark_imbal.engine.packing import pack, transpose
+from spark_imbal.engine.packing import pack
 from spark_imbal.engine.portable import cast_to, make_portable
-from spark_imbal.engine.workers import get_partition
 from spark_imbal.features.log import ARRIVAL, LABEL, TIME, name_key, name_value, read_labels, read_rows
-from spark_imbal.kernels.arrays import flags
+from spark_imbal.features.parcels import (
+    PIECE,
+    PIECES,
+    TURN,
+    Addressed,
+    Parcel,
+    cut_into_pieces,
+    join_parcels,
+    split_by_turn,
+)
+from spark_imbal.kernels.arrays import flags, numbers
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.history.measures import COUNTS, Measurer
+from spark_imbal.kernels.history.pairs import find_order
 from spark_imbal.kernels.history.past import Events
 from spark_imbal.kernels.history.routes import Routes, Sampled, Thinned, gather_past, plan_routes
 from spark_imbal.kernels.random.hashing import partition_keys
 
-_TURN = f"{PREFIX}turn"
-"""Twice the task's number for its events, and one more for its rows. One sort puts both in order."""
-_PIECE = f"{PREFIX}piece"
-_PIECES = f"{_TURN} int, {_PIECE} long, {BLOB}"
 _HASH = f"{PREFIX}hash"
 _IS_ROW = f"{PREFIX}is_row"
 _IS_EVENT = f"{PREFIX}is_event"
@@ -50,15 +52,8 @@ _ROWS_AT_ONCE = 16_000
 """Rows that are measured together. More would no longer fit the processor's cache."""
 _VALUES_AT_ONCE = 2**23
 """Rows times new columns that are made together, which keeps a batch far below Arrow's limit of 2 GB."""
-_BYTES_AT_ONCE = 2**25
-"""Of rows that are dealt to tasks together. Among thousands of tasks, fewer would make each piece mostly overhead."""
-_FEWEST_BYTES = 2**18
-"""Smaller batches of pieces are joined, since one for each of thousands of tasks would cost more than its rows do."""
 _HASHED_COLUMNS = 20
 """The columns that tell apart the rows of one entity and instant. More would slow down a wide table."""
-
-_Addressed = Iterable[tuple[Iterable[int], Any]]
-"""Payloads, each with the turns that it goes to."""
 
 
 @dataclass(frozen=True)
@@ -96,19 +91,24 @@ def attach_history(
     rows_at_once = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // len(columns))
     steps = []
     for number, entity in enumerate(history.entities):
-        measurer = history.make_measurer([each for each in columns if each.entity == entity])
+        measurer = _make_measurer(history, columns, entity)
         routes = _plan(sample, number, extent, measurer)
-        steps.append(_Step(number, len(history.valueCols), measurer, routes, rows_at_once))
+        is_last = number == len(history.entities) - 1
+        steps.append(_Step(number, is_last, len(history.valueCols), measurer, routes, rows_at_once))
 
     # The user's numbers stay packed until the end, so that a piece of a wide table has few columns.
     frame, unpack = pack(frame.withColumn(_HASH, _hash_rows(frame)), apart=[*added, _HASH])
-    pieces = map_batches(frame, steps[0].send_rows, _PIECES)
+    pieces = map_batches(frame, steps[0].send_rows, PIECES)
     for step, following in pairwise(steps):
         pieces = step.pass_on(step.shuffle(pieces, events), following)
     own = _restore_metadata(fields, df)
     frame = steps[-1].finish(steps[-1].shuffle(pieces, events), unpack, own, history, columns)
     names = [*df.columns, *(each.name for each in columns)]
     return rename_columns(cast_to(frame, changed), names)
+
+
+def _make_measurer(history: FittedHistory, columns: list[HistoryColumn], entity: list[str]) -> Measurer:
+    return history.make_measurer([each for each in columns if each.entity == entity])
 
 
 def _restore_metadata(fields: list[T.StructField], df: DataFrame) -> list[T.StructField]:
@@ -157,6 +157,7 @@ class _Step:
     """The shuffle for one kind of entity."""
 
     entity: int
+    is_last: bool
     values: int
     measurer: Measurer
     routes: Routes
@@ -164,24 +165,28 @@ class _Step:
 
     def send_rows(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         """As pieces for this step's tasks. Rows that have their labels with them are the events too."""
-        return _cut_into_pieces(chain.from_iterable(map(self._address_rows, join_batches(batches, _BYTES_AT_ONCE))))
+        return self._send(Parcel(batch, []) for batch in batches)
 
-    def _address_rows(self, rows: pa.Table) -> _Addressed:
-        if LABEL in rows.column_names:
+    def _send(self, parcels: Iterator[Parcel]) -> Iterator[pa.RecordBatch]:
+        return cut_into_pieces(chain.from_iterable(map(self._address_rows, join_parcels(parcels))))
+
+    def _address_rows(self, parcel: Parcel) -> Addressed:
+        rows = parcel.rows
+        if LABEL in rows.schema.names:
             yield from self._address_events(rows)
         # A row with no entity needs no events, so any ordinary task can take it.
         keys = pc.coalesce(rows[name_key(self.entity)], rows[_HASH])
-        tasks = self.routes.route_rows(keys.to_numpy(), rows[TIME].to_numpy(), rows[_HASH].to_numpy())
-        (batch,) = rows.to_batches()
-        schema = batch.schema.serialize()
+        tasks = self.routes.route_rows(keys.to_numpy(), numbers(rows[TIME]), rows[_HASH].to_numpy())
+        if self.is_last:
+            parcel = parcel.blank([LABEL, ARRIVAL, _HASH, *map(name_key, range(self.entity))])
         for task, places in by_value(tasks):
-            yield [2 * task + 1], (schema, batch.take(places).serialize())
+            yield [2 * task + 1], parcel.take(places)
 
     def _send_events(self, batches: Batches) -> Iterator[pa.RecordBatch]:
-        return _cut_into_pieces(chain.from_iterable(map(self._address_events, join_batches(batches))))
+        return cut_into_pieces(chain.from_iterable(map(self._address_events, join_batches(batches))))
 
-    def _address_events(self, rows: pa.Table) -> _Addressed:
-        events = Events(*self._read_rows(rows), rows[LABEL].to_numpy(), rows[ARRIVAL].to_numpy())
+    def _address_events(self, rows: pa.Table | pa.RecordBatch) -> Addressed:
+        events = Events(*self._read_rows(rows), numbers(rows[LABEL]), numbers(rows[ARRIVAL]))
         if rows[name_key(self.entity)].null_count:
             events = events.take(np.flatnonzero(flags(rows[name_key(self.entity)].is_valid())))
         for tasks, part in self.routes.route_events(events):
@@ -191,21 +196,16 @@ class _Step:
         """Bring the pieces of rows, and those of any other events, to their tasks."""
         if events is not None:
             needed = events.select(name_key(self.entity), TIME, LABEL, ARRIVAL, *map(name_value, range(self.values)))
-            pieces = pieces.union(map_batches(needed, self._send_events, _PIECES))
+            pieces = pieces.union(map_batches(needed, self._send_events, PIECES))
         partitions = min(self.routes.tasks, LIMITS.partitions)
         # Hash partitioning would leave some partitions with several tasks and others with none.
         targets = F.expr(f"array({', '.join(map(str, partition_keys(partitions)))})")
-        target = targets[F.shiftright(F.col(_TURN), 1) % partitions]
-        return pieces.repartition(partitions, target).sortWithinPartitions(_TURN, _PIECE)
+        target = targets[F.shiftright(F.col(TURN), 1) % partitions]
+        return pieces.repartition(partitions, target).sortWithinPartitions(TURN, PIECE)
 
     def pass_on(self, pieces: DataFrame, following: "_Step") -> DataFrame:
-        """Add this entity's columns as one column of bytes, and send the rows to the following step."""
-
-        def add_packed(batches: Batches) -> Iterator[pa.RecordBatch]:
-            for rows, measured in self._measure(batches):
-                yield from rows.append_column(_name_packed(self.entity), _to_bytes(measured)).to_batches()
-
-        return map_batches(pieces, lambda batches: following.send_rows(add_packed(batches)), _PIECES)
+        """Send the rows to the following step, with their notes on this entity."""
+        return map_batches(pieces, lambda batches: following._send(self._take_notes(batches)), PIECES)
 
     def finish(
         self,
@@ -222,29 +222,31 @@ class _Step:
         for name, each, is_count in zip(added_names, columns, are_counts):
             kind = T.LongType() if is_count else T.DoubleType()
             fields.append(T.StructField(name, kind, metadata=tag_history_column(each, history)))
+        measurers = [_make_measurer(history, columns, entity) for entity in history.entities]
         names = [each.name for each in fields]
         nullable = [each.nullable for each in fields]
 
         def add_columns(batches: Batches) -> Iterator[pa.RecordBatch]:
-            for rows, measured in self._measure(batches):
-                earlier = [_from_bytes(rows[_name_packed(entity)]) for entity in range(self.entity)]
-                added = [values for block in (*earlier, measured) for values in block]
-                arrays = [*unpack(rows).columns[: len(own)], *map(_to_arrow, added, are_counts)]
+            for parcel in self._take_notes(batches):
+                _, times, values = self._read_rows(parcel.rows)
+                arrays = unpack(pa.Table.from_batches([parcel.rows])).columns[: len(own)]
+                for measurer, notes in zip(measurers, parcel.notes):
+                    arrays += map(_to_arrow, measurer.measure_notes(notes, times, values))
                 schema = pa.schema(map(pa.field, names, [each.type for each in arrays], nullable))
                 yield from pa.Table.from_arrays(arrays, schema=schema).to_batches()
 
         return map_batches(pieces, add_columns, T.StructType(fields))
 
-    def _read_rows(self, rows: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read_rows(self, rows: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The keys, the times and the values. A row with no entity gets the key 0, which is as unlikely as any."""
         values = np.empty((len(rows), self.values))
         for number in range(self.values):
-            values[:, number] = rows[name_value(number)].to_numpy()
-        return rows[name_key(self.entity)].fill_null(0).to_numpy(), rows[TIME].to_numpy(), values
+            values[:, number] = numbers(rows[name_value(number)])
+        return rows[name_key(self.entity)].fill_null(0).to_numpy(), numbers(rows[TIME]), values
 
-    def _measure(self, batches: Batches) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """Each chunk of a partition's rows, with its columns."""
-        for _, turns in groupby(_split_by_turn(batches), key=lambda pair: pair[0] // 2):
+    def _take_notes(self, batches: Batches) -> Iterator[Parcel]:
+        """Each chunk of a partition's rows, with what they read from this entity's past."""
+        for _, turns in groupby(split_by_turn(batches), key=lambda pair: pair[0] // 2):
             parts: list[Events | Thinned] = []
             for turn, pairs in groupby(turns, key=lambda pair: pair[0]):
                 payloads = read_blobs(batch for _, batch in pairs)
@@ -253,60 +255,20 @@ class _Step:
                     continue
                 past = gather_past(parts, self.values)
                 parts = []
-                received = (pa.ipc.read_record_batch(rows, pa.ipc.read_schema(schema)) for schema, rows in payloads)
-                for chunk in join_batches(received, _BYTES_AT_ONCE):
+                for chunk in join_parcels(payloads):
                     # Rows that are measured together then search one short stretch of the past.
-                    keys, times, _ = self._read_rows(chunk)
-                    order = np.lexsort((times, keys))
-                    for start in range(0, len(chunk), self.rows_at_once):
-                        rows = chunk.take(order[start : start + self.rows_at_once])
-                        yield rows, self.measurer.measure(past, *self._read_rows(rows))
+                    keys, times, _ = self._read_rows(chunk.rows)
+                    order = find_order(keys, times)
+                    for start in range(0, len(order), self.rows_at_once):
+                        places = order[start : start + self.rows_at_once]
+                        parcel = chunk.take(places)
+                        notes = self.measurer.take_notes(past, keys[places], times[places])
+                        yield Parcel(parcel.rows, [*parcel.notes, notes])
 
 
-def _split_by_turn(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
-    for batch in batches:
-        turns, starts, sizes = np.unique(batch[_TURN].to_numpy(), return_index=True, return_counts=True)
-        for turn, start, size in zip(turns, starts, sizes):
-            yield int(turn), batch.slice(start, size)
-
-
-def _cut_into_pieces(payloads: _Addressed) -> Iterator[pa.RecordBatch]:
-    def number_pieces() -> Iterator[pa.RecordBatch]:
-        # Each piece has a number of its own in the whole job, by which a task puts the pieces together again.
-        sent = get_partition() << 32
-        for turns, payload in payloads:
-            (pieces,) = to_blob(payload).columns
-            for turn in turns:
-                address = [np.full(len(pieces), turn, np.int32), sent + np.arange(len(pieces))]
-                yield pa.record_batch([*address, pieces], names=[_TURN, _PIECE, "blob"])
-                sent += len(pieces)
-
-    for table in join_batches(number_pieces(), _FEWEST_BYTES):
-        yield from table.to_batches()
-
-
-def _name_packed(entity: int) -> str:
-    return f"{PREFIX}packed{entity}"
-
-
-def _to_bytes(measured: np.ndarray) -> pa.Array:
-    """One value of bytes for each row."""
-    by_row = np.ascontiguousarray(measured.T)
-    ends = np.arange(len(by_row) + 1, dtype=np.int32) * by_row[0].nbytes
-    return pa.Array.from_buffers(pa.binary(), len(by_row), [None, pa.py_buffer(ends), pa.py_buffer(by_row)])
-
-
-def _from_bytes(packed: pa.ChunkedArray) -> np.ndarray:
-    """The columns that ``_to_bytes`` packed."""
-    joined = pa.concat_arrays(packed.chunks)  # A copy, whose bytes begin at the start of their buffer.
-    width = len(joined[0].as_py()) // 8
-    values = np.frombuffer(joined.buffers()[2], np.float64, len(joined) * width)
-    return transpose(values.reshape(len(joined), width))
-
-
-def _to_arrow(values: np.ndarray, is_count: bool) -> pa.Array:
-    if is_count:
-        return pa.array(values.astype(np.int64))
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.dtype == np.int64:
+        return pa.array(values)
     # NaN becomes null. This is five times as quick as having Arrow look for them.
     is_there = np.packbits(~np.isnan(values), bitorder="little")
     return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(is_there), pa.py_buffer(values)])

@@ -92,7 +92,7 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
         )
     require_columns(df, [history.idCol], "idCol")
     events = read_events(df, history)
-    own = survey_log(events, history, outline.times)
+    own = survey_log(events, history, outline.times[-1:])
     require_no_split(df, history, own.last)
     if own.rows and not is_within_lull(outline.start, own.first, outline.quiet):
         needed = max(own.first - history.reach, outline.start)
@@ -102,9 +102,11 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
             fix=_GIVE_EVENTS,
             job_fix=_GIVE_EVENTS_TO_JOB,
         )
-    reached = [each for each in zip(outline.times, outline.rows, own.counts) if each[0] <= own.last]
+    reached = [each for each in zip(outline.times, outline.rows) if each[0] <= own.last]
     if reached:
-        time, expected, found = reached[-1]
+        time, expected = reached[-1]
+        # A table seldom ends before the fitted log did, and a count at every checkpoint would slow down all the others.
+        found = own.counts[0] if time == outline.times[-1] else events.where(F.col(TIME) <= time).count()
         if found < _LEAST_SHARE * expected:
             raise ImbalError(
                 f"The table has {found:,} rows up to {write_time(time, history.clock)}, where the log that the history"

@@ -191,7 +191,7 @@ class History(Stage, Estimator):
         arrival = F.lit(None).cast("double")
         if self.getLabelCol() and self.getLabelTimeCol():
             arrival = read_times(dataset, self.getLabelTimeCol(), clock, zone, "labelTimeCol")
-        times = survey_times(dataset, name, time, arrival, is_numeric)
+        times = survey_times(dataset, name, time, arrival, is_numeric, to_choose=not self.getWindows())
         classes, positive = self._find_classes(dataset)
 
         history = FittedHistory(

@@ -35,7 +35,7 @@ class Times:
     first: float
     last: float
     distinct: int
-    """About how many different times there are."""
+    """About how many different times there are, or 0 if that was not asked."""
     lag: float
 
     @property
@@ -43,9 +43,11 @@ class Times:
         return self.last - self.first
 
 
-def survey_times(df: DataFrame, name: str, time: Column, arrival: Column, is_numeric: bool) -> Times:
+def survey_times(df: DataFrame, name: str, time: Column, arrival: Column, is_numeric: bool, to_choose: bool) -> Times:
+    """Only ``to_choose`` windows are the different times counted, which takes longer than all the rest."""
+    different = F.approx_count_distinct(time) if to_choose else F.lit(0)
     rows, known, first, last, distinct, lag = df.agg(
-        F.count("*"), F.count(time), F.min(time), F.max(time), F.approx_count_distinct(time), F.max(arrival - time)
+        F.count("*"), F.count(time), F.min(time), F.max(time), different, F.max(arrival - time)
     ).collect()[0]
     require_times(name, rows, known)
     if is_numeric and max(-first, last) > _LARGEST_EXACT:

@@ -1,15 +1,16 @@
 """How history's rows are dealt to tasks."""
 
+import pickle
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
-import pytest
 from pyspark.sql import functions as F
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.features.attaching import _from_bytes, _to_bytes
+from spark_imbal.features.parcels import Parcel, join_parcels
+from spark_imbal.kernels.history.measures import Notes
 
 
 def test_rows_at_one_instant_are_spread_with_a_busy_entity_and_with_none(spark):
@@ -48,10 +49,14 @@ def test_a_wide_table_of_any_types_crosses_both_shuffles_unchanged(spark):
     assert sorted(map(tuple, found)) == sorted((text, min(id // 3, 3), min(id // 5, 2)) for text, id in rows)
 
 
-@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary()])
-@pytest.mark.parametrize("start", [0, 3])
-def test_packed_columns_come_back_from_any_slice(kind, start):
-    measured = np.arange(30.0).reshape(3, 10)
-    packed = _to_bytes(measured).cast(kind)
-    for chunks in ([packed], [packed[:5], packed[5:]]):
-        np.testing.assert_array_equal(_from_bytes(pa.chunked_array(chunks)[start:]), measured[:, start:])
+def test_parcels_keep_each_row_with_its_notes_though_their_counts_differ_in_type():
+    def wrap(ids, kind):
+        rows = pa.record_batch([pa.array(ids), pa.array(ids)], names=["id", "spent"])
+        parcel = Parcel(rows, [Notes(np.array([ids], kind), np.array([ids, ids]) / 2)])
+        return pickle.loads(pickle.dumps(parcel.blank(["spent", "absent"])))
+
+    (joined,) = join_parcels([wrap([1, 255], np.uint8), wrap([70_000, 3], np.uint32)])
+    taken = joined.take(np.array([2, 1]))
+    assert taken.rows.to_pydict() == {"id": [70_000, 255], "spent": [None, None]}
+    assert taken.notes[0].counts.tolist() == [[70_000, 255]]
+    assert taken.notes[0].numbers.tolist() == [[35_000, 127.5]] * 2

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from spark_imbal.kernels.history.digits import join_digits, split_into_digits
 from spark_imbal.kernels.history.measures import KINDS, Measure, Measurer
-from spark_imbal.kernels.history.past import Events
+from spark_imbal.kernels.history.pairs import find_order, pair_up, search_pairs
+from spark_imbal.kernels.history.past import Events, Past
 from spark_imbal.kernels.history.routes import Routes, Sampled, gather_past, plan_routes
 
 TIMES = st.integers(0, 40).map(float)
@@ -41,7 +42,8 @@ def measure_in_tasks(events, measurer, routes, partitions):
     found = np.empty((len(measurer.measures), len(tasks)))
     for task in np.unique(tasks):
         rows = events.take(tasks == task)
-        found[:, tasks == task] = measurer.measure(gather_past(received[task], 1), rows.keys, rows.times, rows.values)
+        notes = measurer.take_notes(gather_past(received[task], 1), rows.keys, rows.times)
+        found[:, tasks == task] = measurer.measure_notes(notes, rows.times, rows.values)
     return found
 
 
@@ -73,6 +75,38 @@ def test_every_measure_equals_a_count_by_hand_for_any_tasks(log, delay, partitio
 def test_digits_hold_a_value_exactly(values):
     values = np.array(values)
     assert join_digits(split_into_digits(values), len(values)).tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("size", [0, 30, 3_000, 30_000])
+def test_many_pairs_are_found_where_a_binary_search_finds_them(size, side):
+    rng = np.random.default_rng(size)
+    known = np.sort(pair_up(rng.integers(30, size=size), rng.integers(50, size=size)))
+    sought = pair_up(rng.integers(10, 50, 2_000) / 2, rng.choice([-np.inf, *range(60)], 2_000))
+    for some in (sought, np.sort(sought)):
+        np.testing.assert_array_equal(search_pairs(known, some, side), np.searchsorted(known, some, side))
+
+
+def test_many_rows_are_put_in_order_of_key_and_time():
+    rng = np.random.default_rng(0)
+    keys = rng.choice([-(2**63), -1, 0, 2**63 - 2, 2**63 - 1], 3_000)
+    times = rng.integers(-200, 200, 3_000) / 7
+    expected = sorted(zip(keys, times))
+    for given_order in (np.arange(3_000), np.argsort(keys), np.lexsort((times, keys))):
+        order = given_order[find_order(keys[given_order], times[given_order])]
+        assert list(zip(keys[order], times[order])) == expected
+
+
+@pytest.mark.parametrize("rows", [200, 256, 257, 400, 70_000])
+def test_narrow_counts_lose_nothing_even_when_they_are_added(rows):
+    keys = np.zeros(rows, np.int64)
+    times = np.arange(rows, dtype=float)
+    values = np.ones((rows, 1))
+    past = Past.of_events(Events(keys, times, values, times % 2, times))
+    for kind, expected in (("count", rows - 1), ("rate", (rows - 1) // 2 / (rows - 1))):
+        measurer = Measurer([Measure(kind, math.inf)], 0.0, 1)
+        (found,) = measurer.measure_notes(measurer.take_notes(past, keys, times), times, values)
+        assert found[-1] == expected
 
 
 def test_no_task_gets_much_of_an_entity_that_has_half_the_rows():

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_imbal.kernels.history.digits import join_digits, split_into_digits
+from spark_imbal.kernels.history.pairs import Side, find_order, pair_up, search_pairs
 
 
 class Quantity(NamedTuple):
@@ -20,22 +20,6 @@ class Quantity(NamedTuple):
 
 
 ROWS = Quantity()
-
-
-def pair_up(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Pairs that NumPy can sort and search in one call: it orders complex numbers by one part and then the other."""
-    pairs = np.empty(len(first), np.complex128)
-    pairs.real = first
-    pairs.imag = second
-    return pairs
-
-
-def find_places(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Each key's first place among the sorted ``known`` keys, or -1."""
-    if not len(known):
-        return np.full(len(keys), -1)
-    places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
-    return np.where(known[places] == keys, places, -1)
 
 
 class Entries(NamedTuple):
@@ -95,24 +79,30 @@ class Ledger:
 
     @classmethod
     def of_entries(cls, entries: Entries) -> "Ledger":
-        entities, numbers = np.unique(entries.keys, return_inverse=True)
-        slots = pair_up(numbers, entries.times)
-        order = np.argsort(slots, kind="stable")
+        order = find_order(entries.keys, entries.times)
+        keys = entries.keys[order]
+        is_first = np.ones(len(keys), dtype=bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        numbers = np.cumsum(is_first) - 1
         # The entity comes first in a pair, so the running maximum starts again at each entity.
-        latest = np.maximum.accumulate(pair_up(numbers, entries.happened)[order]).imag.copy()
+        latest = np.maximum.accumulate(pair_up(numbers, entries.happened[order])).imag.copy()
         totals = {}
         for amount, each in entries.amounts.items():
             totals[amount] = np.zeros(len(order) + 1, np.int64)
             np.cumsum(each[order], out=totals[amount][1:])
-        return cls(entities, slots[order], latest, totals)
+        return cls(keys[is_first], pair_up(numbers, entries.times[order]), latest, totals)
 
     @property
     def times(self) -> np.ndarray:
         return self.slots.imag
 
-    def search(self, numbers: np.ndarray, times: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
-        """Where these times fall among the entries of the entities at these places. A place of -1 finds nothing."""
-        return np.searchsorted(self.slots, pair_up(numbers, times), side=side)
+    def number_keys(self, keys: np.ndarray) -> np.ndarray:
+        """Each key's place in ``entities``. One that is not there falls between two places, and so finds nothing."""
+        return (np.searchsorted(self.entities, keys, "left") + np.searchsorted(self.entities, keys, "right") - 1) / 2
+
+    def search(self, numbers: np.ndarray, times: np.ndarray, side: Side) -> np.ndarray:
+        """Where these times fall among the entries of the entities with these numbers."""
+        return search_pairs(self.slots, pair_up(numbers, times), side)
 
     def join_instants(self) -> "Ledger":
         """The same ledger with one entry for each entity and time, since no window's edge can part any more."""
@@ -128,45 +118,30 @@ class Ledger:
         return Entries(keys, self.times[lasts], self.latest[lasts], amounts)
 
 
-class Span:
+class Span(NamedTuple):
     """For each of some rows, the entries of a ledger from ``first`` up to, but without, ``end``."""
 
-    def __init__(self, ledger: Ledger, first: np.ndarray, end: np.ndarray) -> None:
-        self._ledger = ledger
-        self._first = first
-        self._end = end
-        self._sums: dict[int, np.ndarray] = {}
+    ledger: Ledger
+    first: np.ndarray
+    end: np.ndarray
 
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """The number of events."""
-        return self._add_up(ROWS)
-
-    def count_values(self, value: int) -> np.ndarray:
-        """The number of events that have this value column."""
-        return self._add_up(Quantity(value))
+    def add_up(self, amount: Quantity) -> np.ndarray:
+        totals = self.ledger.totals[amount]
+        return totals[self.end] - totals[self.first]
 
     def sum_values(self, value: int) -> np.ndarray:
-        if value not in self._sums:
-            places = [each.place for each in self._ledger.totals if each.value == value and each.place is not None]
-            digits = {place: self._add_up(Quantity(value, place)) for place in places}
-            self._sums[value] = join_digits(digits, len(self._first))
-        return self._sums[value]
+        places = [each.place for each in self.ledger.totals if each.value == value and each.place is not None]
+        return join_digits({place: self.add_up(Quantity(value, place)) for place in places}, len(self.first))
 
     def find_earliest(self) -> np.ndarray:
         """The time of the first entry, or NaN where there is none."""
-        return self._pick(self._ledger.times, self._first)
+        return self._pick(self.ledger.times, self.first)
 
     def find_latest(self) -> np.ndarray:
         """When the entity's latest event happened, of those that count by the last entry. NaN where there is none."""
-        return self._pick(self._ledger.latest, self._end - 1)
-
-    def _add_up(self, amount: Quantity) -> np.ndarray:
-        totals = self._ledger.totals[amount]
-        return totals[self._end] - totals[self._first]
+        return self._pick(self.ledger.latest, self.end - 1)
 
     def _pick(self, times: np.ndarray, entries: np.ndarray) -> np.ndarray:
-        picked = np.full(len(entries), np.nan)
-        has_any = self._end > self._first
-        picked[has_any] = times[entries[has_any]]
-        return picked
+        if not len(times):
+            return np.full(len(entries), np.nan)
+        return np.where(self.end > self.first, times[np.minimum(entries, len(times) - 1)], np.nan)

@@ -1,12 +1,13 @@
 """The columns of a history: each is one measure of what a row sees in one window."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from spark_imbal.kernels.history.ledger import Span
-from spark_imbal.kernels.history.past import Past, View
+from spark_imbal.kernels.history.past import Book, Past, Reading, View
 
 
 class Measure(NamedTuple):
@@ -21,32 +22,24 @@ class Measure(NamedTuple):
 class Seen(NamedTuple):
     """All that a measure is worked out from."""
 
-    view: View
+    source: Callable[[Reading], np.ndarray]
     window: float
     value: int
+    times: np.ndarray
     own: np.ndarray
     """The rows' own values, a column for each."""
 
-    @property
-    def events(self) -> Span:
-        return self.view.read("events", self.window)
+    def read(self, book: Book, fact: str, value: int = 0) -> np.ndarray:
+        return self.source(Reading(book, self.window, fact, value))
 
-    @property
-    def positives(self) -> Span:
-        return self.view.read("positives", self.window)
+    def average(self, book: Book) -> np.ndarray:
+        return _divide(self.read(book, "sum", self.value), self.read(book, "values", self.value))
 
-    @property
-    def negatives(self) -> Span:
-        return self.view.read("negatives", self.window)
+    def compare_with(self, book: Book) -> np.ndarray:
+        return _divide(self.own[:, self.value], self.average(book))
 
-    def average(self, span: Span) -> np.ndarray:
-        return _divide(span.sum_values(self.value), span.count_values(self.value))
-
-    def compare_with(self, span: Span) -> np.ndarray:
-        return _divide(self.own[:, self.value], self.average(span))
-
-    def count_since(self, times: np.ndarray) -> np.ndarray:
-        return self.view.times - times
+    def count_since(self, book: Book, fact: str) -> np.ndarray:
+        return self.times - self.read(book, fact)
 
 
 def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -59,29 +52,42 @@ def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def _compare_last_labels(seen: Seen) -> np.ndarray:
     """How much more recent the last positive is than the last negative. Either counts as old if there is none."""
-    positive = seen.positives.find_latest()
-    negative = seen.negatives.find_latest()
-    oldest = seen.view.read("positives", seen.window).find_earliest()
+    positive = seen.read("positives", "latest")
+    negative = seen.read("negatives", "latest")
+    oldest = seen.read("positives", "earliest")
     return positive - np.where(np.isnan(negative), np.minimum(oldest, positive), negative)
 
 
+def _find_rate(seen: Seen) -> np.ndarray:
+    positives = seen.read("positives", "rows")
+    return _divide(positives, positives + seen.read("negatives", "rows"))
+
+
 KINDS: dict[str, Callable[[Seen], np.ndarray]] = {
-    "count": lambda seen: seen.events.rows,
-    "sum": lambda seen: seen.events.sum_values(seen.value),
-    "mean": lambda seen: seen.average(seen.events),
-    "ratio": lambda seen: seen.compare_with(seen.events),
-    "ratio_to_negatives": lambda seen: seen.compare_with(seen.negatives),
-    "positives": lambda seen: seen.positives.rows,
-    "rate": lambda seen: _divide(seen.positives.rows, seen.positives.rows + seen.negatives.rows),
-    "since_last": lambda seen: seen.count_since(seen.events.find_latest()),
-    "since_first": lambda seen: seen.count_since(seen.events.find_earliest()),
-    "since_positive": lambda seen: seen.count_since(seen.positives.find_latest()),
-    "since_first_positive": lambda seen: seen.count_since(seen.positives.find_earliest()),
-    "since_negative": lambda seen: seen.count_since(seen.negatives.find_latest()),
+    "count": lambda seen: seen.read("events", "rows"),
+    "sum": lambda seen: seen.read("events", "sum", seen.value),
+    "mean": lambda seen: seen.average("events"),
+    "ratio": lambda seen: seen.compare_with("events"),
+    "ratio_to_negatives": lambda seen: seen.compare_with("negatives"),
+    "positives": lambda seen: seen.read("positives", "rows"),
+    "rate": _find_rate,
+    "since_last": lambda seen: seen.count_since("events", "latest"),
+    "since_first": lambda seen: seen.count_since("events", "earliest"),
+    "since_positive": lambda seen: seen.count_since("positives", "latest"),
+    "since_first_positive": lambda seen: seen.count_since("positives", "earliest"),
+    "since_negative": lambda seen: seen.count_since("negatives", "latest"),
     "positive_lead": _compare_last_labels,
 }
 LENGTHS_OF_TIME = {kind for kind in KINDS if kind.startswith("since_")} | {"positive_lead"}
 COUNTS = {"count", "positives"}
+
+
+class Notes(NamedTuple):
+    """What some rows read from a past, in half the bytes of their measures. Each matrix has a column for each row."""
+
+    counts: np.ndarray
+    """In the narrowest type that holds them."""
+    numbers: np.ndarray
 
 
 class Measurer(NamedTuple):
@@ -94,17 +100,34 @@ class Measurer(NamedTuple):
 
     def measure(self, past: Past, keys: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A row for each measure and a column for each of the rows given, with NaN for a null."""
-        order = np.lexsort((times, keys))
-        view = View(past, keys[order], times[order], self.delay)
-        own = values[order]
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
+        return np.array(self._derive(cache(View(past, keys, times, self.delay).read), times, values), np.float64)
 
-        columns = np.empty((len(self.measures), len(keys)))
-        for column, (kind, window, value) in zip(columns, self.measures):
-            column[:] = KINDS[kind](Seen(view, window, value, own))[places]
-            if kind in LENGTHS_OF_TIME:
-                column /= self.second
+    def take_notes(self, past: Past, keys: np.ndarray, times: np.ndarray) -> Notes:
+        """All that ``measure_notes`` needs of the past. Rows in order of key and time are the quickest."""
+        view = View(past, keys, times, self.delay)
+        counts, numbers = ([view.read(each) for each in some] for some in self._list_readings())
+        narrowest = np.min_scalar_type(max((each.max(initial=0) for each in counts), default=0))
+        return Notes(np.array(counts, narrowest).reshape(-1, len(keys)), np.array(numbers).reshape(-1, len(keys)))
+
+    def measure_notes(self, notes: Notes, times: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+        """What ``measure`` gives, with counts as whole numbers."""
+        counts, numbers = self._list_readings()
+        noted = dict(zip([*counts, *numbers], [*notes.counts.astype(np.int64), *notes.numbers]))
+        return self._derive(noted.__getitem__, times, values)
+
+    def _list_readings(self) -> tuple[list[Reading], list[Reading]]:
+        """The counts and the other numbers that the measures ask for, as a trial on no rows shows."""
+        asked: dict[Reading, np.ndarray] = defaultdict(lambda: np.empty(0))
+        self._derive(asked.__getitem__, np.empty(0), np.empty((0, 1 + max(each.value for each in self.measures))))
+        return [each for each in asked if each.is_count], [each for each in asked if not each.is_count]
+
+    def _derive(
+        self, source: Callable[[Reading], np.ndarray], times: np.ndarray, values: np.ndarray
+    ) -> list[np.ndarray]:
+        columns = []
+        for kind, window, value in self.measures:
+            column = KINDS[kind](Seen(source, window, value, times, values))
+            columns.append(column / self.second if kind in LENGTHS_OF_TIME else column)
         return columns
 
     def list_edges(self) -> list[tuple[float, float]]:

@@ -1,14 +1,38 @@
 """The past of some entities, and the part of it that a row may see. Every boundary of a window is set here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spark_imbal.kernels.history.ledger import Entries, Ledger, Span, find_places
+from spark_imbal.kernels.history.ledger import ROWS, Entries, Ledger, Quantity, Span
+from spark_imbal.kernels.history.pairs import Side, find_order
 
 Book = Literal["events", "positives", "negatives"]
+
+_FACTS: dict[str, Callable[[Span, int], np.ndarray]] = {
+    "rows": lambda span, _: span.add_up(ROWS),
+    "values": lambda span, value: span.add_up(Quantity(value)),
+    "sum": Span.sum_values,
+    "earliest": lambda span, _: span.find_earliest(),
+    "latest": lambda span, _: span.find_latest(),
+}
+
+
+class Reading(NamedTuple):
+    """Names one number that a row reads from the past."""
+
+    book: Book
+    window: float
+    fact: str
+    """One of ``_FACTS``."""
+    value: int
+    """The number of the value column, for the facts that have one."""
+
+    @property
+    def is_count(self) -> bool:
+        return self.fact in ("rows", "values")
 
 
 @dataclass(frozen=True)
@@ -42,7 +66,7 @@ class Past(NamedTuple):
     @classmethod
     def of_events(cls, events: Events) -> "Past":
         # In this order, each ledger's own sort has little left to do.
-        events = events.take(np.lexsort((events.times, events.keys)))
+        events = events.take(find_order(events.keys, events.times))
         every = Entries.of_events(events.keys, events.times, events.values)
         # A label dated before its own event would otherwise be seen by that event.
         known = every._replace(times=np.maximum(events.arrivals, events.times))
@@ -56,27 +80,30 @@ class View:
     """What some rows see of a past. Searches are quickest when the rows are in order of key and time."""
 
     def __init__(self, past: Past, keys: np.ndarray, times: np.ndarray, delay: float) -> None:
-        self.times = times
+        self._times = times
         self._ledgers = past._asdict()
         self._delays = {"events": 0.0, "positives": delay, "negatives": delay}
-        self._numbers = {book: find_places(ledger.entities, keys) for book, ledger in self._ledgers.items()}
+        self._numbers = {book: ledger.number_keys(keys) for book, ledger in self._ledgers.items()}
         self._ends: dict[Book, np.ndarray] = {}
         self._spans: dict[tuple[Book, float], Span] = {}
 
-    def read(self, book: Book, window: float) -> Span:
+    def read(self, reading: Reading) -> np.ndarray:
+        return _FACTS[reading.fact](self._find_span(reading.book, reading.window), reading.value)
+
+    def _find_span(self, book: Book, window: float) -> Span:
         """The entries that each row sees in a window of this length, which may be infinite."""
         if (book, window) not in self._spans:
-            first = self._search(book, self.times - self._delays[book] - window, "left")
+            first = self._search(book, self._times - self._delays[book] - window, "left")
             self._spans[book, window] = Span(self._ledgers[book], first, self._find_end(book))
         return self._spans[book, window]
 
     def _find_end(self, book: Book) -> np.ndarray:
         if book not in self._ends:
-            edges = self.times - self._delays[book]
+            edges = self._times - self._delays[book]
             # A label is known at the very end of its delay, but nothing is seen at a row's own instant.
-            last_seen = np.minimum(edges, np.nextafter(self.times, -np.inf))
+            last_seen = np.minimum(edges, np.nextafter(self._times, -np.inf))
             self._ends[book] = self._search(book, last_seen, "right")
         return self._ends[book]
 
-    def _search(self, book: Book, times: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+    def _search(self, book: Book, times: np.ndarray, side: Side) -> np.ndarray:
         return self._ledgers[book].search(self._numbers[book], times, side)

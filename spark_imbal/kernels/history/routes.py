@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.history.ledger import Entries, Ledger, find_places, pair_up
+from spark_imbal.kernels.history.ledger import Entries, Ledger
+from spark_imbal.kernels.history.pairs import find_places, pair_up
 from spark_imbal.kernels.history.past import Events, Past
 
 Edges = list[tuple[float, float]]
@@ -111,7 +112,7 @@ class _Thinning:
 
     def __init__(self, ledger: Ledger, ranges: Ranges, delay: float, windows: list[float]) -> None:
         self._ledger = ledger.join_instants()
-        numbers = find_places(ledger.entities, ranges.keys)
+        numbers = ledger.number_keys(ranges.keys)
         self._oldest = self._ledger.search(numbers, np.full(len(numbers), -np.inf), "left")
         limits = self._ledger.search(numbers, ranges.ends - delay, "right")
 
