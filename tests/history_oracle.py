@@ -35,14 +35,17 @@ def count_since(row, times, choose):
     return row.time - choose(times) if times else None
 
 
-def look_back(row, log, window, delay):
-    """Every measure of one row. A delay of None means that each event says when its label arrived."""
+def look_back(row, log, window, delay, lag=math.inf):
+    """Every measure of one row. A delay of None means that each event says when its label arrived.
+
+    ``lag`` is the longest that a label took in the fitted log.
+    """
     own = [each for each in log if row.entity is not None and each.entity == row.entity and each.time < row.time]
     earlier = [each for each in own if row.time - window <= each.time]
     if delay is None:
         arrived = [(each, max(each.arrival, each.time)) for each in own if each.arrival is not None]
         known = [(each, at) for each, at in arrived if row.time - window <= at < row.time]
-        newest = [(each, at) for each, at in arrived if at < row.time]
+        newest = [(each, at) for each, at in arrived if at < row.time and each.time >= row.time - window - lag] + known
     else:
         known = [(each, each.time) for each in own if row.time - delay - window <= each.time <= row.time - delay]
         newest = known

@@ -49,12 +49,16 @@ def measure_in_tasks(events, measurer, routes, partitions):
 
 @settings(max_examples=150)
 @given(
-    st.lists(EVENTS, min_size=1, max_size=60), st.sampled_from([0.0, 3.0, None]), st.integers(1, 4), st.integers(1, 9)
+    st.lists(EVENTS, min_size=1, max_size=60),
+    st.sampled_from([(0.0, 0.0), (3.0, 0.0), (None, 2.0), (None, 40.0)]),
+    st.integers(1, 4),
+    st.integers(1, 9),
 )
-def test_every_measure_equals_a_count_by_hand_for_any_tasks(log, delay, partitions, task_rows):
+def test_every_measure_equals_a_count_by_hand_for_any_tasks(log, waits, partitions, task_rows):
+    delay, lag = waits
     events = to_arrays(log, delay)
     measures = [Measure(kind, window) for window in WINDOWS for kind in KINDS]
-    measurer = Measurer(measures, delay or 0.0, 1)
+    measurer = Measurer(measures, delay or 0.0, 1, lag)
     edges = measurer.list_edges()
     first, last = events.times.min(), events.times.max()
 
@@ -66,7 +70,7 @@ def test_every_measure_equals_a_count_by_hand_for_any_tasks(log, delay, partitio
     for row, found in zip(log, whole.T):
         found = dict(zip(measures, found))
         for window in WINDOWS:
-            for kind, expected in look_back(row, log, window, delay).items():
+            for kind, expected in look_back(row, log, window, delay, lag).items():
                 expected = math.nan if expected is None else expected
                 assert found[Measure(kind, window)] == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True), kind
 
@@ -151,6 +155,33 @@ def test_many_rows_are_spread_though_their_events_are_few():
 def test_rows_without_an_entity_get_tasks():
     nothing = Sampled(np.empty(0, np.int64), np.empty(0), without_entity=1_000)
     assert plan_routes(nothing, nothing, 200, [(0.0, 0.0)], 0.0, 1.0).tasks == 5
+
+
+@pytest.mark.parametrize("lag", [0.0, 20.0])
+def test_labels_that_are_later_than_any_in_training_need_no_older_past_than_the_others(lag):
+    rng = np.random.default_rng(0)
+    times = rng.integers(100, size=600).astype(float)
+    arrivals = times + rng.integers(25, 120, 600)
+    log = list(map(Event, rng.integers(2, size=600), times, np.ones(600), rng.integers(2, size=600), arrivals))
+    rows = [Event(0, time, 1.0, None) for time in range(100, 220, 4)]
+    measurer = Measurer(
+        [Measure(kind, 8.0) for kind in ("since_positive", "since_negative", "positive_lead")], 0, 1, lag
+    )
+    events = to_arrays(log + rows, None)
+    sample = Sampled(events.keys, events.times)
+    routes = plan_routes(sample, sample, 40, measurer.list_edges(), 0.0, 220.0)
+    batch = measure_in_tasks(events, measurer, routes, 3)[:, len(log) :]
+
+    for row, found in zip(rows, batch.T):
+        # What a store still holds, and what is read of a log.
+        held = to_arrays([each for each in log if each.arrival >= row.time - 8 - lag], None)
+        own = to_arrays([row], None)
+        live = measurer.measure(Past.of_events(held), own.keys, own.times, own.values)
+        np.testing.assert_array_equal(live[:, 0], found)
+        expected = look_back(row, log, 8.0, None, lag)
+        np.testing.assert_array_equal(
+            found[:2], np.array([expected[each.kind] for each in measurer.measures[:2]], float)
+        )
 
 
 def test_many_busy_entities_give_the_bits_of_one_task():

@@ -89,7 +89,10 @@ def assert_equals_oracle(predictor, rows, log):
         seen = {}
         for name, (entity,), kind, window, *_ in predictor._past.columns:
             if (entity, window) not in seen:
-                seen[entity, window] = look_back(to_event(row, entity), logs[entity], measure_window(window), delay)
+                event = to_event(row, entity)
+                seen[entity, window] = look_back(
+                    event, logs[entity], measure_window(window), delay, history.outline.lag
+                )
             if kind in seen[entity, window]:
                 expected = seen[entity, window][kind]
                 expected = math.nan if expected is None else expected

@@ -120,7 +120,7 @@ class FittedHistory(Servable):
             Measure(each.kind, measure_window(each.window), numbers.get(each.value or "", 0)) for each in columns
         ]
         second = 1 if self.clock == "number" else durations.SECOND
-        return Measurer(measures, self.delay, second)
+        return Measurer(measures, self.delay, second, self.outline.lag)
 
     def inputs(self) -> list[Input]:
         time = Number(self.timeCol) if self.clock == "number" else Time(self.timeCol, self.zone)

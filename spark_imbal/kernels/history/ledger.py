@@ -72,6 +72,8 @@ class Ledger:
     """The keys of the entities, sorted."""
     slots: np.ndarray
     """For each entry, its entity's place in ``entities`` and the time from which it counts, as a pair. Sorted."""
+    happened: np.ndarray
+    """When each entry's latest event happened."""
     latest: np.ndarray
     """When the latest of the entity's events happened, of those that count at this entry."""
     totals: dict[Quantity, np.ndarray]
@@ -84,13 +86,14 @@ class Ledger:
         is_first = np.ones(len(keys), dtype=bool)
         is_first[1:] = keys[1:] != keys[:-1]
         numbers = np.cumsum(is_first) - 1
+        happened = entries.happened[order]
         # The entity comes first in a pair, so the running maximum starts again at each entity.
-        latest = np.maximum.accumulate(pair_up(numbers, entries.happened[order])).imag.copy()
+        latest = np.maximum.accumulate(pair_up(numbers, happened)).imag.copy()
         totals = {}
         for amount, each in entries.amounts.items():
             totals[amount] = np.zeros(len(order) + 1, np.int64)
             np.cumsum(each[order], out=totals[amount][1:])
-        return cls(keys[is_first], pair_up(numbers, entries.times[order]), latest, totals)
+        return cls(keys[is_first], pair_up(numbers, entries.times[order]), happened, latest, totals)
 
     @property
     def times(self) -> np.ndarray:
@@ -106,16 +109,31 @@ class Ledger:
 
     def join_instants(self) -> "Ledger":
         """The same ledger with one entry for each entity and time, since no window's edge can part any more."""
-        is_last = np.ones(len(self.slots), dtype=bool)
-        is_last[:-1] = self.slots[:-1] != self.slots[1:]
-        totals = {amount: each[np.append(True, is_last)] for amount, each in self.totals.items()}
-        return Ledger(self.entities, self.slots[is_last], self.latest[is_last], totals)
+        is_bound = np.ones(len(self.slots) + 1, dtype=bool)
+        is_bound[1:-1] = self.slots[:-1] != self.slots[1:]
+        bounds = np.flatnonzero(is_bound)
+        lasts = bounds[1:] - 1
+        happened = np.maximum.reduceat(self.happened, bounds[:-1])
+        totals = {amount: each[bounds] for amount, each in self.totals.items()}
+        return Ledger(self.entities, self.slots[lasts], happened, self.latest[lasts], totals)
 
     def summarise(self, firsts: np.ndarray, lasts: np.ndarray) -> Entries:
         """An entry for each run of one entity's entries, at the time of the run's last."""
         amounts = {amount: each[lasts + 1] - each[firsts] for amount, each in self.totals.items()}
         keys = self.entities[self.slots.real[lasts].astype(np.intp)]
-        return Entries(keys, self.times[lasts], self.latest[lasts], amounts)
+        return Entries(keys, self.times[lasts], _find_maxima(self.happened, firsts, lasts + 1), amounts)
+
+
+def _find_maxima(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The greatest value in each stretch. They may overlap, and none is empty."""
+    maxima = values[firsts]
+    width = 1
+    while len(longer := np.flatnonzero(ends - firsts >= 2 * width)):
+        # Each value now stands for twice as many, and two such runs cover a stretch that is under twice their length.
+        values = np.maximum(values[:-width], values[width:])
+        width *= 2
+        maxima[longer] = np.maximum(values[firsts[longer]], values[ends[longer] - width])
+    return maxima
 
 
 class Span(NamedTuple):
@@ -124,6 +142,8 @@ class Span(NamedTuple):
     ledger: Ledger
     first: np.ndarray
     end: np.ndarray
+    horizon: np.ndarray
+    """A store, or a stretch of a log, need not have the events from before this time that are outside the span."""
 
     def add_up(self, amount: Quantity) -> np.ndarray:
         totals = self.ledger.totals[amount]
@@ -138,8 +158,15 @@ class Span(NamedTuple):
         return self._pick(self.ledger.times, self.first)
 
     def find_latest(self) -> np.ndarray:
-        """When the entity's latest event happened, of those that count by the last entry. NaN where there is none."""
-        return self._pick(self.ledger.latest, self.end - 1)
+        """When the entity's latest event happened, of those that count by the last entry. NaN where there is none.
+
+        If that is before the horizon, it is the latest of the span's own, which is the same wherever the past is kept.
+        """
+        latest = self._pick(self.ledger.latest, self.end - 1)
+        # Only labels that took longer than any in the fitted log can put so old an event in a span.
+        if len(old := np.flatnonzero(latest < self.horizon)):
+            latest[old] = _find_maxima(self.ledger.happened, self.first[old], self.end[old])
+        return latest
 
     def _pick(self, times: np.ndarray, entries: np.ndarray) -> np.ndarray:
         if not len(times):

@@ -97,14 +97,18 @@ class Measurer(NamedTuple):
     delay: float
     second: float
     """The length of a second in the times' units, or 1 where they are plain numbers."""
+    lag: float = 0.0
+    """The longest that a label took to arrive in the fitted log, where a column says when."""
 
     def measure(self, past: Past, keys: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A row for each measure and a column for each of the rows given, with NaN for a null."""
-        return np.array(self._derive(cache(View(past, keys, times, self.delay).read), times, values), np.float64)
+        return np.array(
+            self._derive(cache(View(past, keys, times, self.delay, self.lag).read), times, values), np.float64
+        )
 
     def take_notes(self, past: Past, keys: np.ndarray, times: np.ndarray) -> Notes:
         """All that ``measure_notes`` needs of the past. Rows in order of key and time are the quickest."""
-        view = View(past, keys, times, self.delay)
+        view = View(past, keys, times, self.delay, self.lag)
         counts, numbers = ([view.read(each) for each in some] for some in self._list_readings())
         narrowest = np.min_scalar_type(max((each.max(initial=0) for each in counts), default=0))
         return Notes(np.array(counts, narrowest).reshape(-1, len(keys)), np.array(numbers).reshape(-1, len(keys)))

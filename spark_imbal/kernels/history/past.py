@@ -79,7 +79,8 @@ class Past(NamedTuple):
 class View:
     """What some rows see of a past. Searches are quickest when the rows are in order of key and time."""
 
-    def __init__(self, past: Past, keys: np.ndarray, times: np.ndarray, delay: float) -> None:
+    def __init__(self, past: Past, keys: np.ndarray, times: np.ndarray, delay: float, lag: float) -> None:
+        self._lag = lag
         self._times = times
         self._ledgers = past._asdict()
         self._delays = {"events": 0.0, "positives": delay, "negatives": delay}
@@ -93,8 +94,9 @@ class View:
     def _find_span(self, book: Book, window: float) -> Span:
         """The entries that each row sees in a window of this length, which may be infinite."""
         if (book, window) not in self._spans:
-            first = self._search(book, self._times - self._delays[book] - window, "left")
-            self._spans[book, window] = Span(self._ledgers[book], first, self._find_end(book))
+            starts = self._times - self._delays[book] - window
+            first = self._search(book, starts, "left")
+            self._spans[book, window] = Span(self._ledgers[book], first, self._find_end(book), starts - self._lag)
         return self._spans[book, window]
 
     def _find_end(self, book: Book) -> np.ndarray:

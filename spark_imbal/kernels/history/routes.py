@@ -111,30 +111,31 @@ class _Thinning:
     """For every range at once, the entries of a ledger that its rows can tell apart. The windows are longest first."""
 
     def __init__(self, ledger: Ledger, ranges: Ranges, delay: float, windows: list[float]) -> None:
-        self._ledger = ledger.join_instants()
+        ledger = ledger.join_instants()
         numbers = ledger.number_keys(ranges.keys)
-        self._oldest = self._ledger.search(numbers, np.full(len(numbers), -np.inf), "left")
-        limits = self._ledger.search(numbers, ranges.ends - delay, "right")
+        oldest = ledger.search(numbers, np.full(len(numbers), -np.inf), "left")
+        limits = ledger.search(numbers, ranges.ends - delay, "right")
 
         # A range keeps stretches of entries. The first is its entity's oldest entry, for the window of all time.
-        firsts = [self._oldest]
-        ends = [np.minimum(self._oldest + 1, limits)]
+        firsts = [oldest]
+        ends = [np.minimum(oldest + 1, limits)]
         for window in windows:
             # The entries on either side are kept too: they are the last before an edge, and the first after it.
-            first = self._ledger.search(numbers, ranges.starts - delay - window, "left") - 1
-            end = self._ledger.search(numbers, ranges.ends - delay - window, "right") + 1
+            first = ledger.search(numbers, ranges.starts - delay - window, "left") - 1
+            end = ledger.search(numbers, ranges.ends - delay - window, "right") + 1
             firsts.append(np.maximum(first, ends[-1]))
             ends.append(np.minimum(end, limits))
         sizes = np.transpose(ends) - np.transpose(firsts)
-        self._kept = _count_from(np.transpose(firsts).ravel(), sizes.ravel())
+        kept = _count_from(np.transpose(firsts).ravel(), sizes.ravel())
         self.bounds = np.append(0, np.cumsum(sizes.sum(axis=1)))
         """Where each range's entries begin among those kept, and then their number."""
+        # Each takes in the dropped ones just before it. An entity's oldest has none.
+        is_oldest = kept == np.repeat(oldest, np.diff(self.bounds))
+        self._entries = ledger.summarise(np.where(is_oldest, kept, np.roll(kept, 1) + 1), kept)
 
     def summarise(self, number: int) -> Entries:
-        """One range's entries. Each takes in the amounts of the dropped ones just before it."""
-        lasts = self._kept[self.bounds[number] : self.bounds[number + 1]]
-        firsts = np.append(self._oldest[number], lasts + 1)[:-1]
-        return self._ledger.summarise(firsts, lasts)
+        """One range's entries."""
+        return self._entries.take(np.arange(self.bounds[number], self.bounds[number + 1]))
 
 
 def _count_from(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
