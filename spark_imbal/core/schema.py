@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -73,6 +72,9 @@ def require_free(df: DataFrame, outputs: dict[str, str | None]) -> None:
 
 
 def is_vector_type(kind: T.DataType) -> bool:
+    # Every worker imports this file, and would spend half a second compiling pyspark.ml from Spark's archive.
+    from pyspark.ml.linalg import VectorUDT
+
     return isinstance(kind, VectorUDT) or (
         isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType)
     )

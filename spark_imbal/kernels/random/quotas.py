@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from scipy.special import gammaln
 
 
 def shares(total: int, weights: Sequence[float]) -> list[int]:
@@ -72,6 +71,8 @@ def occupancy(rows: int, draws: int, rng: np.random.Generator) -> tuple[list[int
     Poisson multiplicities are uniform draws given their sum, so only the shortfall of about 4·sqrt(draws) is
     drawn one by one.
     """
+    from scipy.special import gammaln  # Every worker imports this file, and few need SciPy.
+
     rate = max(draws - 4 * draws**0.5, 0) / rows
     levels = np.array([0])
     sizes = np.array([rows])
