@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -222,6 +221,8 @@ def to_scores(field: T.StructField) -> Column:
         )
     if isinstance(kind, T.ArrayType):
         return value.cast("array<double>")
+    from pyspark.ml.functions import vector_to_array  # Workers import this file, and pyspark.ml would slow their start.
+
     return F.when(value.isNotNull(), vector_to_array(value))
 
 
