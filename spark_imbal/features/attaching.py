@@ -25,23 +25,14 @@ from spark_imbal.engine.naming import PREFIX, inner_names, rename_columns
 from spark_imbal.engine.packing import pack
 from spark_imbal.engine.portable import cast_to, make_portable
 from spark_imbal.features.log import ARRIVAL, LABEL, TIME, name_key, name_value, read_labels, read_rows
-from spark_imbal.features.parcels import (
-    PIECE,
-    PIECES,
-    TURN,
-    Addressed,
-    Parcel,
-    cut_into_pieces,
-    join_parcels,
-    split_by_turn,
-)
+from spark_imbal.features.parcels import PIECES, Addressed, Parcel, cut_into_pieces, deal, join_parcels, split_by_turn
 from spark_imbal.kernels.arrays import flags, numbers
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.history.measures import COUNTS, Measurer
 from spark_imbal.kernels.history.pairs import find_order
 from spark_imbal.kernels.history.past import Events
 from spark_imbal.kernels.history.routes import Routes, Sampled, Thinned, gather_past, plan_routes
-from spark_imbal.kernels.random.hashing import partition_keys
+from spark_imbal.kernels.random.hashing import mix
 
 _HASH = f"{PREFIX}hash"
 _IS_ROW = f"{PREFIX}is_row"
@@ -82,6 +73,10 @@ def attach_history(
         name: each.dataType for name, each in zip(inner, df.schema) if make_portable(each.dataType) != each.dataType
     }
     labels = read_labels(df, history) if events is None else []
+    if not history.labelTimeCol:
+        # A label then counts from its row's time, which need not travel twice.
+        labels = labels[:1]
+        events = None if events is None else events.drop(ARRIVAL)
     frame = df.select("*", *read_rows(df, history), *labels)
     added = frame.columns[len(inner) :]
     frame = rename_columns(frame, [*inner, *added])
@@ -96,8 +91,10 @@ def attach_history(
         is_last = number == len(history.entities) - 1
         steps.append(_Step(number, is_last, len(history.valueCols), measurer, routes, rows_at_once))
 
+    if _needs_hashes(sample, steps):
+        frame = frame.withColumn(_HASH, _hash_rows(frame))
     # The user's numbers stay packed until the end, so that a piece of a wide table has few columns.
-    frame, unpack = pack(frame.withColumn(_HASH, _hash_rows(frame)), apart=[*added, _HASH])
+    frame, unpack = pack(frame, apart=[*added, _HASH])
     pieces = map_batches(frame, steps[0].send_rows, PIECES)
     for step, following in pairwise(steps):
         pieces = step.pass_on(step.shuffle(pieces, events), following)
@@ -113,6 +110,13 @@ def _make_measurer(history: FittedHistory, columns: list[HistoryColumn], entity:
 
 def _restore_metadata(fields: list[T.StructField], df: DataFrame) -> list[T.StructField]:
     return [T.StructField(own.name, own.dataType, own.nullable, each.metadata) for own, each in zip(fields, df.schema)]
+
+
+def _needs_hashes(sample: pa.Table | None, steps: list["_Step"]) -> bool:
+    """Whether many rows may share both a key and a time, or have no key."""
+    if sample is None:
+        return False
+    return any(step.routes.divides_shares or sample[name_key(step.entity)].null_count for step in steps)
 
 
 def _hash_rows(frame: DataFrame) -> Column:
@@ -174,9 +178,11 @@ class _Step:
         rows = parcel.rows
         if LABEL in rows.schema.names:
             yield from self._address_events(rows)
+        times = numbers(rows[TIME])
+        hashes = rows[_HASH].to_numpy() if _HASH in rows.schema.names else mix(times.view(np.int64), 0)
         # A row with no entity needs no events, so any ordinary task can take it.
-        keys = pc.coalesce(rows[name_key(self.entity)], rows[_HASH])
-        tasks = self.routes.route_rows(keys.to_numpy(), numbers(rows[TIME]), rows[_HASH].to_numpy())
+        keys = pc.coalesce(rows[name_key(self.entity)], hashes)
+        tasks = self.routes.route_rows(keys.to_numpy(), times, hashes)
         if self.is_last:
             parcel = parcel.blank([LABEL, ARRIVAL, _HASH, *map(name_key, range(self.entity))])
         for task, places in by_value(tasks):
@@ -186,7 +192,9 @@ class _Step:
         return cut_into_pieces(chain.from_iterable(map(self._address_events, join_batches(batches))))
 
     def _address_events(self, rows: pa.Table | pa.RecordBatch) -> Addressed:
-        events = Events(*self._read_rows(rows), numbers(rows[LABEL]), numbers(rows[ARRIVAL]))
+        labels = numbers(rows[LABEL].fill_null(-1)).astype(np.int8)
+        arrivals = numbers(rows[ARRIVAL]) if ARRIVAL in rows.schema.names else None
+        events = Events(*self._read_rows(rows), labels, arrivals)
         if rows[name_key(self.entity)].null_count:
             events = events.take(np.flatnonzero(flags(rows[name_key(self.entity)].is_valid())))
         for tasks, part in self.routes.route_events(events):
@@ -195,13 +203,10 @@ class _Step:
     def shuffle(self, pieces: DataFrame, events: DataFrame | None) -> DataFrame:
         """Bring the pieces of rows, and those of any other events, to their tasks."""
         if events is not None:
-            needed = events.select(name_key(self.entity), TIME, LABEL, ARRIVAL, *map(name_value, range(self.values)))
+            labels = [name for name in events.columns if name in (LABEL, ARRIVAL)]
+            needed = events.select(name_key(self.entity), TIME, *labels, *map(name_value, range(self.values)))
             pieces = pieces.union(map_batches(needed, self._send_events, PIECES))
-        partitions = min(self.routes.tasks, LIMITS.partitions)
-        # Hash partitioning would leave some partitions with several tasks and others with none.
-        targets = F.expr(f"array({', '.join(map(str, partition_keys(partitions)))})")
-        target = targets[F.shiftright(F.col(TURN), 1) % partitions]
-        return pieces.repartition(partitions, target).sortWithinPartitions(TURN, PIECE)
+        return deal(pieces, self.routes.tasks)
 
     def pass_on(self, pieces: DataFrame, following: "_Step") -> DataFrame:
         """Send the rows to the following step, with their notes on this entity."""

@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import BLOB, Batches, join_batches, to_blob
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.engine.workers import get_partition
 from spark_imbal.kernels.history.measures import Notes
+from spark_imbal.kernels.random.hashing import partition_keys
 
-TURN = f"{PREFIX}turn"
+_TURN = f"{PREFIX}turn"
 """Twice the task's number for its events, and one more for its rows. One sort puts both in order."""
-PIECE = f"{PREFIX}piece"
-PIECES = f"{TURN} int, {PIECE} long, {BLOB}"
+_PIECE = f"{PREFIX}piece"
+PIECES = f"{_TURN} int, {_PIECE} long, {BLOB}"
 _BYTES_AT_ONCE = 2**25
 """Of rows that are dealt to tasks together. Among thousands of tasks, fewer would make each piece mostly overhead."""
 _FEWEST_BYTES = 2**18
@@ -83,15 +87,24 @@ def cut_into_pieces(payloads: Addressed) -> Iterator[pa.RecordBatch]:
             (pieces,) = to_blob(payload).columns
             for turn in turns:
                 address = [np.full(len(pieces), turn, np.int32), sent + np.arange(len(pieces))]
-                yield pa.record_batch([*address, pieces], names=[TURN, PIECE, "blob"])
+                yield pa.record_batch([*address, pieces], names=[_TURN, _PIECE, "blob"])
                 sent += len(pieces)
 
     for table in join_batches(number_pieces(), _FEWEST_BYTES):
         yield from table.to_batches()
 
 
+def deal(pieces: DataFrame, tasks: int) -> DataFrame:
+    """The shuffle, after which a partition has its tasks' pieces in turn."""
+    partitions = min(tasks, LIMITS.partitions)
+    # Hash partitioning would leave some partitions with several tasks and others with none.
+    targets = F.expr(f"array({', '.join(map(str, partition_keys(partitions)))})")
+    target = targets[F.shiftright(F.col(_TURN), 1) % partitions]
+    return pieces.repartition(partitions, target).sortWithinPartitions(_TURN, _PIECE)
+
+
 def split_by_turn(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
     for batch in batches:
-        turns, starts, sizes = np.unique(batch[TURN].to_numpy(), return_index=True, return_counts=True)
+        turns, starts, sizes = np.unique(batch[_TURN].to_numpy(), return_index=True, return_counts=True)
         for turn, start, size in zip(turns, starts, sizes):
             yield int(turn), batch.slice(start, size)

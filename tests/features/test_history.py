@@ -97,7 +97,9 @@ def test_a_table_without_its_past_is_refused(log, model):
     with pytest.raises(si.ImbalError, match=r"begins at 2024-03-10.*score\(model, rows, events=log\)"):
         model.transform(take_days(9, 10))
     with pytest.raises(si.ImbalError, match="only part of the log"):
-        model.transform(log.where("id % 2 = 0"))
+        model.transform(log.where("id % 2 = 0 or id > 390"))
+    with pytest.raises(si.ImbalError, match="rows up to 2024-03-05.*only part of the log"):
+        model.transform(take_days(0, 5).where("id % 2 = 0"))
     with pytest.raises(si.ImbalError, match="reaches back to 2024-03-08.*as the events"):
         si.score(model, take_days(9, 10), events=take_days(8.6, 10))
     with pytest.raises(si.ImbalError, match="latest part of their past is missing"):

@@ -101,7 +101,10 @@ class Ledger:
 
     def number_keys(self, keys: np.ndarray) -> np.ndarray:
         """Each key's place in ``entities``. One that is not there falls between two places, and so finds nothing."""
-        return (np.searchsorted(self.entities, keys, "left") + np.searchsorted(self.entities, keys, "right") - 1) / 2
+        places = self.entities.searchsorted(keys)
+        if not len(self.entities):
+            return places
+        return places - 0.5 * (self.entities.take(places, mode="clip") != keys)
 
     def search(self, numbers: np.ndarray, times: np.ndarray, side: Side) -> np.ndarray:
         """Where these times fall among the entries of the entities with these numbers."""

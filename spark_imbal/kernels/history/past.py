@@ -44,16 +44,19 @@ class Events:
     values: np.ndarray
     """A row for each event, with NaN for a missing value."""
     labels: np.ndarray
-    """1 for the positive class, 0 for any other, and NaN for no label."""
-    arrivals: np.ndarray
-    """When each label arrived, or NaN if it has not. Under a fixed delay these are the ``times``."""
+    """1 for the positive class, 0 for any other, and any other number for no label."""
+    arrivals: np.ndarray | None = None
+    """When each label arrived, or NaN if it has not. Under a fixed delay these are the ``times``, or are left out."""
 
     def take(self, rows: np.ndarray) -> "Events":
-        return Events(*(each[rows] for each in vars(self).values()))
+        return Events(*(each[rows] for each in self._list_arrays()))
 
     @classmethod
     def join(cls, parts: Sequence["Events"]) -> "Events":
-        return cls(*(np.concatenate(each) for each in zip(*(vars(part).values() for part in parts))))
+        return cls(*(np.concatenate(each) for each in zip(*(part._list_arrays() for part in parts))))
+
+    def _list_arrays(self) -> list[np.ndarray]:
+        return [each for each in vars(self).values() if each is not None]
 
 
 class Past(NamedTuple):
@@ -68,9 +71,10 @@ class Past(NamedTuple):
         # In this order, each ledger's own sort has little left to do.
         events = events.take(find_order(events.keys, events.times))
         every = Entries.of_events(events.keys, events.times, events.values)
+        arrivals = events.times if events.arrivals is None else events.arrivals
         # A label dated before its own event would otherwise be seen by that event.
-        known = every._replace(times=np.maximum(events.arrivals, events.times))
-        has_arrived = ~np.isnan(events.arrivals)
+        known = every._replace(times=np.maximum(arrivals, events.times))
+        has_arrived = ~np.isnan(arrivals)
         positives = known.take(np.flatnonzero(has_arrived & (events.labels == 1)))
         negatives = known.take(np.flatnonzero(has_arrived & (events.labels == 0)))
         return cls(*map(Ledger.of_entries, (every, positives, negatives)))

@@ -62,9 +62,8 @@ class Routes:
         return int(self.first_tasks[-1])
 
     @property
-    def is_by_key(self) -> bool:
-        """Whether a row's task is simply the remainder of its key."""
-        return self.tasks == self.ordinary_shares
+    def divides_shares(self) -> bool:
+        return self.tasks > self.ordinary_shares + len(self.ranges.keys)
 
     def route_rows(self, keys: np.ndarray, times: np.ndarray, hashes: np.ndarray) -> np.ndarray:
         """Each row's task. Its hash chooses among the tasks of its share."""
@@ -198,6 +197,5 @@ def gather_past(parts: list[Events | Thinned], values: int) -> Past:
     """One past from all that was sent to a task, which may be nothing."""
     if thinned := [part for part in parts if not isinstance(part, Events)]:
         return Past(*(Ledger.of_entries(Entries.join(entries)) for entries in zip(*thinned)))
-    none = np.empty(0)
-    no_events = Events(np.empty(0, np.int64), none, np.empty((0, values)), none, none)
-    return Past.of_events(Events.join([no_events, *(part for part in parts if isinstance(part, Events))]))
+    no_events = Events(np.empty(0, np.int64), np.empty(0), np.empty((0, values)), np.empty(0))
+    return Past.of_events(Events.join([part for part in parts if isinstance(part, Events)] or [no_events]))
