@@ -49,36 +49,42 @@ class LogSurvey:
 def survey_log(events: DataFrame, history: FittedHistory, times: list[float], what: str = "rows") -> LogSurvey:
     """One pass over a table from ``read_events``. It refuses times that are missing, and labels that are new."""
     time = F.col(TIME)
-    found = events.agg(
+    # Each row is counted once, under the first of the times that it does not pass. A count for each time is one
+    # very long function, with which the pass takes many times as long.
+    ends = [*sorted(times), math.inf]
+    cases = " ".join(f"when {TIME} <= double('{end}') then {place}" for place, end in enumerate(ends))
+    stretches = events.groupBy(F.expr(f"case {cases} end").alias("place")).agg(
         F.count("*").alias("rows"),
-        F.count(time).alias("timed"),
         F.min(time).alias("first"),
         F.max(time).alias("last"),
         F.count_if(F.col(LABEL) == STRANGE_LABEL).alias("strange_labels"),
         F.count_if(F.col(ARRIVAL) == STRANGE_ARRIVAL).alias("strange_arrivals"),
-        F.array(*[F.count_if(time <= each) for each in times]).cast("array<long>").alias("counts"),
-    ).collect()[0]
-    if not found.rows:
-        return LogSurvey(0, math.inf, -math.inf, found.counts)
-    if what == "events" and found.timed < found.rows:
+    )
+    found = stretches.collect()
+    rows = sum(each.rows for each in found)
+    untimed = sum(each.rows for each in found if each.place is None)
+    if what == "events" and untimed:
         raise ImbalError(
-            f"Column {history.timeCol!r} is null, or not a date or time, in {found.rows - found.timed:,} of the"
+            f"Column {history.timeCol!r} is null, or not a date or time, in {untimed:,} of the"
             " events, so it is not known which rows they came before.",
             fix="Give them their times, or filter them out of the events.",
         )
-    require_times(history.timeCol, found.rows, found.timed)
-    if found.strange_labels:
+    if rows:
+        require_times(history.timeCol, rows, rows - untimed)
+    if strange := sum(each.strange_labels for each in found):
         raise ImbalError(
-            f"Column {history.labelCol!r} is none of {listed(history.classes)} in {found.strange_labels:,} {what}, so"
+            f"Column {history.labelCol!r} is none of {listed(history.classes)} in {strange:,} {what}, so"
             " the history cannot tell whether they were positive.",
             fix="Spell the labels as they were in training, and leave null those that are not known yet.",
         )
-    if found.strange_arrivals:
+    if strange := sum(each.strange_arrivals for each in found):
         raise ImbalError(
-            f"Column {history.labelTimeCol!r} is not a date or time in {found.strange_arrivals:,} {what}.",
+            f"Column {history.labelTimeCol!r} is not a date or time in {strange:,} {what}.",
             fix="Write it like 2024-01-31 12:00:00, and leave it null where the label has not arrived.",
         )
-    return LogSurvey(found.rows, found.first, found.last, found.counts)
+    first = min((each.first for each in found), default=math.inf)
+    last = max((each.last for each in found), default=-math.inf)
+    return LogSurvey(rows, first, last, [sum(each.rows for each in found if each.last <= end) for end in times])
 
 
 def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Extent]:
@@ -92,7 +98,7 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
         )
     require_columns(df, [history.idCol], "idCol")
     events = read_events(df, history)
-    own = survey_log(events, history, outline.times[-1:])
+    own = survey_log(events, history, outline.times)
     require_no_split(df, history, own.last)
     if own.rows and not is_within_lull(outline.start, own.first, outline.quiet):
         needed = max(own.first - history.reach, outline.start)
@@ -102,11 +108,9 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
             fix=_GIVE_EVENTS,
             job_fix=_GIVE_EVENTS_TO_JOB,
         )
-    reached = [each for each in zip(outline.times, outline.rows) if each[0] <= own.last]
+    reached = [each for each in zip(outline.times, outline.rows, own.counts) if each[0] <= own.last]
     if reached:
-        time, expected = reached[-1]
-        # A table seldom ends before the fitted log did, and a count at every checkpoint would slow down all the others.
-        found = own.counts[0] if time == outline.times[-1] else events.where(F.col(TIME) <= time).count()
+        time, expected, found = reached[-1]
         if found < _LEAST_SHARE * expected:
             raise ImbalError(
                 f"The table has {found:,} rows up to {write_time(time, history.clock)}, where the log that the history"

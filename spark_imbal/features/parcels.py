@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -41,7 +42,7 @@ class Parcel:
 
     def take(self, places: np.ndarray) -> "Parcel":
         notes = [Notes(*(matrix.take(places, axis=1) for matrix in each)) for each in self.notes]
-        return Parcel(self.rows.take(places), notes)
+        return Parcel(pc.take(self.rows, places, boundscheck=False), notes)
 
     def blank(self, names: Sequence[str]) -> "Parcel":
         """With these columns as nulls, which take no room."""

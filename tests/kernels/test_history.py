@@ -82,7 +82,7 @@ def test_digits_hold_a_value_exactly(values):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("size", [0, 30, 3_000, 30_000])
+@pytest.mark.parametrize("size", [0, 30, 500, 3_000, 30_000])
 def test_many_pairs_are_found_where_a_binary_search_finds_them(size, side):
     rng = np.random.default_rng(size)
     known = np.sort(pair_up(rng.integers(30, size=size), rng.integers(50, size=size)))

@@ -9,8 +9,8 @@ Side = Literal["left", "right"]
 
 _FEW = 1_000
 """Up to here the number of NumPy's calls matters, as it does to a live request, and not the work that each does."""
-_MOST_MERGED = 4
-"""Known pairs for each one that is sought. With more, binary searches are quicker than a merge."""
+_LOPSIDED = 4
+"""Where one side has so many pairs for each of the other's, binary searches for the fewer are quicker than a merge."""
 
 
 def pair_up(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -49,8 +49,11 @@ def search_pairs(known: np.ndarray, sought: np.ndarray, side: Side) -> np.ndarra
         return np.searchsorted(known, sought, side)
     first, end = np.searchsorted(known, sought[[0, -1]], side)
     between = known[first:end]
-    if len(between) > _MOST_MERGED * len(sought):
+    if len(between) > _LOPSIDED * len(sought):
         return first + np.searchsorted(between, sought, side)
+    if len(sought) > _LOPSIDED * len(between):
+        passed = np.searchsorted(sought, between, "right" if side == "left" else "left")
+        return np.repeat(np.arange(first, end + 1), np.diff(passed, prepend=0, append=len(sought)))
     # A stable sort of two sorted runs is one merge, in which the first run wins the ties.
     if side == "left":
         is_sought = np.argsort(np.concatenate([sought, between]), kind="stable") < len(sought)
