@@ -24,35 +24,35 @@ from spark_imbal.engine.keys import assign_keys
 from spark_imbal.engine.table import Table
 from spark_imbal.kernels.trees.learners import Learner
 
-KINDS = {
-    T.BooleanType(): [True, False],
-    T.ByteType(): [-128, 7],
-    T.IntegerType(): [-(2**31), 0, 7],
-    T.LongType(): [-(2**63), 2**53 + 1],
-    T.FloatType(): [-0.0, 0.0, float("nan"), 0.1],
-    T.DoubleType(): [-0.0, 0.0, float("nan"), float("inf"), 0.1],
-    T.DecimalType(18, 3): [Decimal("-0.001"), Decimal("999999999999999.999")],
-    T.DecimalType(38, 2): [Decimal("-1.28"), Decimal("1.28"), Decimal(0), Decimal(10**25)],
-    T.StringType(): ["", "é", "a text of well over thirty-two bytes, in stripes"],
-    T.BinaryType(): [b"", b"\xff\x00"],
-    T.DateType(): [date(1969, 12, 31), date(2024, 2, 29)],
-    T.TimestampType(): [datetime(2024, 3, 1, 12, 0, 0, 1)],
-    T.TimestampNTZType(): [datetime(1999, 12, 31, 23, 59)],
-    T.ArrayType(T.IntegerType()): [[], [1, None], [None, 1], [1]],
-    VectorUDT(): [Vectors.dense(1, 0), Vectors.sparse(2, {0: 1})],
-    T.NullType(): [],
-}
+KINDS = [
+    (T.BooleanType(), [True, False]),
+    (T.ByteType(), [-128, 7]),
+    (T.IntegerType(), [-(2**31), 0, 7]),
+    (T.LongType(), [-(2**63), 2**53 + 1]),
+    (T.FloatType(), [-0.0, 0.0, float("nan"), 0.1]),
+    (T.DoubleType(), [-0.0, 0.0, float("nan"), float("inf"), 0.1]),
+    (T.DecimalType(18, 3), [Decimal("-0.001"), Decimal("999999999999999.999")]),
+    (T.DecimalType(38, 2), [Decimal("-1.28"), Decimal("1.28"), Decimal(0), Decimal(10**25)]),
+    (T.StringType(), ["", "é", "a text of well over thirty-two bytes, in stripes"]),
+    (T.BinaryType(), [b"", b"\xff\x00"]),
+    (T.DateType(), [date(1969, 12, 31), date(2024, 2, 29)]),
+    (T.TimestampType(), [datetime(2024, 3, 1, 12, 0, 0, 1)]),
+    (T.TimestampNTZType(), [datetime(1999, 12, 31, 23, 59)]),
+    (T.ArrayType(T.IntegerType()), [[], [1, None], [None, 1], [1]]),
+    (VectorUDT(), [Vectors.dense(1, 0), Vectors.sparse(2, {0: 1})]),
+    (T.NullType(), []),
+]
 
 
 @at_real_limits
 def test_held_rows_of_every_type_get_the_keys_that_spark_gives(spark):
     """Most rows are nulls but for one value, so that many share a hash and must be told apart in the same way."""
     found = []
-    for place, examples in enumerate(KINDS.values()):
+    for place, (_, examples) in enumerate(KINDS):
         for value in examples:
             found += [(*[None] * place, value, *[None] * (len(KINDS) - place - 1), len(found) % 4 == 0)] * 2
-    found.append((*[next(iter(examples), None) for examples in KINDS.values()], True))
-    schema = T.StructType([T.StructField(f"c{place}", kind) for place, kind in enumerate(KINDS)]).add(
+    found.append((*[next(iter(examples), None) for _, examples in KINDS], True))
+    schema = T.StructType([T.StructField(f"c{place}", kind) for place, (kind, _) in enumerate(KINDS)]).add(
         "label", "boolean"
     )
     df = spark.createDataFrame(found, schema).coalesce(1)
