@@ -15,6 +15,7 @@ from spark_imbal.io.csv_layout import SEPARATORS, Layout
 
 UNTIDY = -1
 """The position of the tally which says that some line is not tidy."""
+_MAY_BE_TOTAL = rf"^\W*{TOTAL}\b"
 
 
 def may_be_tidy(first_lines: list[str], layout: Layout) -> bool:
@@ -38,9 +39,10 @@ def split_lines(lines: pa.Array, layout: Layout) -> pa.Table | None:
     separator = re.escape(layout.separator)
     cell = rf'(?:[^"{separator}]*|"(?:[^"\x00]|"")*")'  # Spark drops some zero bytes within quotes.
     quoted = lines.filter(pc.match_substring_regex(lines, '"'))
-    if pc.match_substring_regex(quoted, f"^{cell}(?:{separator}{cell})*$").false_count:
-        return None
-    if pc.match_substring(quoted, '"NA"').true_count or pc.match_substring_regex(lines, rf"^\W*{TOTAL}\b").true_count:
+    is_tidy = pc.match_substring_regex(quoted, f"^{cell}(?:{separator}{cell})*$")
+    # Not with true_count, which crashes on some arrays in Arrow 14.
+    faults = [pc.invert(is_tidy), pc.match_substring(quoted, '"NA"'), pc.match_substring_regex(lines, _MAY_BE_TOTAL)]
+    if any(pc.any(each).as_py() for each in faults):
         return None
 
     names = [str(at) for at in range(layout.width)]
