@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from spark_imbal.kernels.blocks import add_all, by_value
-from spark_imbal.kernels.neighbours.cells import Effort, cluster_of, find_centres
+from spark_imbal.kernels.neighbours.cells import Effort, cluster_of, find_centres, nearest_centres
 from spark_imbal.kernels.neighbours.closest import Closest
 from spark_imbal.kernels.neighbours.index import Index, Probe, TaggedPoints, answer_probes
 from spark_imbal.kernels.neighbours.knn import Points
@@ -130,3 +130,13 @@ def test_every_query_meets_the_shortest_texts(is_dense):
     queries = rows.take(slice(200))
     effort = Effort(40, 0.1)
     assert Index.of(rows, 3, effort).search(queries, 3, effort).recall(Index(rows).search(queries, 3, None)) > 0.9
+
+
+@pytest.mark.parametrize(("centres", "count"), [(3, 5), (8, 1), (50, 16), (50, 2)])
+def test_few_centres_and_many_are_ranked_alike(centres, count):
+    """Whole numbers give many ties, which go to the first centre."""
+    rows = np.random.default_rng(0).integers(4, size=(5000, 3)).astype(float)
+    every = np.square(rows[:, None] - rows[:centres]).sum(axis=2)
+    found, squares = nearest_centres(rows, rows[:centres], count)
+    assert np.array_equal(found, every.argsort(axis=1, kind="stable")[:, :count])
+    assert np.array_equal(squares, np.sort(every, axis=1)[:, :count])

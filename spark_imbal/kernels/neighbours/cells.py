@@ -12,6 +12,8 @@ from spark_imbal.kernels.neighbours.knn import Points, nearest
 from spark_imbal.kernels.random.hashing import mix, uniform
 
 SKETCH_WIDTH = 128
+_FEW_CENTRES = 16
+_ROWS_AT_ONCE = 2**12
 _LEARNERS = 100
 """Rows for each centre that k-means learns from."""
 _ROUNDS = 6
@@ -84,7 +86,20 @@ def _project(numbers: Matrix) -> np.ndarray:
 
 def nearest_centres(rows: np.ndarray, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centres, and its squared distances to them."""
-    return nearest(Points.of(rows), Points.of(centres), min(count, len(centres)))
+    count = min(count, len(centres))
+    if len(centres) > max(4 * count, _FEW_CENTRES):
+        return nearest(Points.of(rows), Points.of(centres), count)
+    # Where so many of the centres are wanted, measuring them all is quicker than sifting them first.
+    from scipy.spatial.distance import cdist
+
+    found = np.empty((len(rows), count), dtype=np.intp)
+    squares = np.empty(found.shape)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        every = cdist(rows[part], centres, "sqeuclidean")
+        found[part] = every.argmin(axis=1)[:, None] if count == 1 else every.argsort(axis=1, kind="stable")[:, :count]
+        squares[part] = np.take_along_axis(every, found[part], axis=1)
+    return found, squares
 
 
 def cluster_of(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.cells import cluster_of, nearest_centres
+from spark_imbal.kernels.neighbours.cells import cluster_of
 
 _ROUNDS = 50
 _MOST_SPREAD = 1_000
@@ -24,21 +24,13 @@ def k_means(rows: np.ndarray, weights: np.ndarray, clusters: int, seed: int) -> 
     else:
         starts = np.random.default_rng(seed).choice(len(rows), clusters, replace=False, p=weights / weights.sum())
     centres = rows[starts]
-    cluster = np.full(len(rows), -1)
-    # At least how much nearer a row's own centre is than any other. While that is positive, it stays.
-    leads = np.zeros(len(rows))
+    before = np.empty(0)
     for _ in range(_ROUNDS):
-        doubtful = np.flatnonzero(leads <= 0)
-        found, squares = nearest_centres(rows[doubtful], centres, 2)
-        if np.array_equal(cluster[doubtful], found[:, 0]):
+        cluster = _assign(rows, centres)
+        if np.array_equal(cluster, before):
             break
-        cluster[doubtful] = found[:, 0]
-        leads[doubtful] = np.sqrt(squares[:, -1]) - np.sqrt(squares[:, 0])
-        used, cluster = np.unique(cluster, return_inverse=True)
-        moved = _share_within_clusters(cluster, weights) @ rows
-        shifts = np.linalg.norm(moved - centres[used], axis=1)
-        leads -= shifts[cluster] + shifts.max()
-        centres = moved
+        centres = _share_within_clusters(cluster, weights) @ rows
+        before = cluster
     return centres
 
 
