@@ -11,6 +11,7 @@ from benchmarks.data import Data, features
 from benchmarks.harness import Bench
 from benchmarks.races import Race, beside
 from benchmarks.speed import ROWS_1M, ROWS_400K
+from benchmarks.workflows import LOANS, fit_loans
 from spark_imbal.core.limits import LIMITS
 
 _MEMBERS = 4
@@ -45,6 +46,7 @@ def _limit(work: Callable[[Bench, str], object], **limits: int) -> Callable[[Ben
 
 
 RACES = [
+    Race("paths-held", "A fit in the driver", LOANS, beside(fit_loans, {"in Spark": _limit(fit_loans, held_rows=0)})),
     Race(
         "paths-handed",
         "SMOTE's parents handed to the tasks",
