@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.data import FOLDER
+from benchmarks.data import Given
 from benchmarks.harness import Bench
+from benchmarks.races import OURS, Entrants, Race
 from spark_imbal.io.options import Reading
 from spark_imbal.io.reading import open_input
 
@@ -12,12 +13,9 @@ _ROWS = 500_000
 _TYPES = ["bigint", "date", "double", "double", "double", "bigint", "bigint", "string", "string", "boolean"]
 
 
-def write_file(shrink: float = 1) -> str:
-    """Ten columns of payments as pandas saves them, with some gaps and some quoted names. It returns the path."""
+def _make_payments(shrink: float) -> list[pd.DataFrame]:
+    """Ten columns, with some gaps and some names that need quotes."""
     rows = round(_ROWS * shrink)
-    path = FOLDER / "data" / f"payments-{rows}.csv"
-    if path.exists():
-        return str(path)
     random = np.random.default_rng(0)
     shops = [f"Shop {number}, Ltd" if number % 20 == 0 else f"Shop {number}" for number in range(5_000)]
     columns = {
@@ -32,20 +30,26 @@ def write_file(shrink: float = 1) -> str:
         "shop": random.choice(shops, rows),
         "fraud": random.random(rows) < 0.01,
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(".unfinished")
-    pd.DataFrame(columns).to_csv(unfinished, index=False)
-    unfinished.rename(path)
-    return str(path)
+    return [pd.DataFrame(columns)]
 
 
-def type_with_ours(bench: Bench, path: str) -> None:
+def _type_with_ours(bench: Bench, path: str) -> None:
     """As a job opens its input, with every check."""
     with open_input(bench.spark, Reading(input=path, output=bench.output)) as source:
         assert [kind for _, kind in source.df.dtypes] == _TYPES
         assert not source.doubts
 
 
-def type_with_spark(bench: Bench, path: str) -> None:
+def _type_with_spark(bench: Bench, path: str) -> None:
     table = bench.spark.read.csv(path, header=True, inferSchema=True)
     assert [kind for _, kind in table.dtypes] == [kind.replace("bigint", "int") for kind in _TYPES]
+
+
+def _enter(bench: Bench, path: str) -> Entrants:
+    file = f"{path}.csv"
+    pd.read_parquet(path).to_csv(file, index=False)
+    return {OURS: lambda _: _type_with_ours(bench, file), "Spark's inference": lambda _: _type_with_spark(bench, file)}
+
+
+RACES = [Race("speed-csv", "Typing a CSV file of ten columns", Given("typed", _make_payments), _enter)]
+JOBS = [race.job for race in RACES]

@@ -1,6 +1,8 @@
 """``Predictor`` beside XGBoost's own calls, which get the same trees, one thread and an encoded matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,12 +14,15 @@ from benchmarks import ours
 from benchmarks.data import Data
 from benchmarks.harness import Bench
 from benchmarks.races import OURS, Entrants, Race
+from benchmarks.workflows import LOANS, fit_loans
 from spark_imbal.kernels.trees.attribution import tree_shap
 from spark_imbal.serving.rows import Request
 
 _ROWS = Data(100_000, parts=1)
 _REQUESTS = 1_000
 _PREDICT = "XGBoost's `inplace_predict`"
+
+Fit = Callable[[Bench, str], Model]
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,12 @@ class _Served:
         return [booster.inplace_predict(matrix) for booster in self.boosters]
 
 
-def _serve(bench: Bench, path: str) -> _Served:
-    return _Served.of(ours.rare_event(bench, path), pd.read_parquet(path))
+def _serve(fit: Fit, bench: Bench, path: str) -> _Served:
+    return _Served.of(fit(bench, path), pd.read_parquet(path))
 
 
-def _enter_requests(bench: Bench, path: str) -> Entrants:
-    served = _serve(bench, path)
+def _enter_requests(fit: Fit, bench: Bench, path: str) -> Entrants:
+    served = _serve(fit, bench, path)
     requests = served.table.head(_REQUESTS).to_dict("records")
     rows = np.split(served.matrix[:_REQUESTS], _REQUESTS)
     return {
@@ -55,7 +60,7 @@ def _enter_requests(bench: Bench, path: str) -> Entrants:
 
 
 def _enter_table(bench: Bench, path: str) -> Entrants:
-    served = _serve(bench, path)
+    served = _serve(fit_loans, bench, path)
     return {
         OURS: lambda _: served.predictor.predict(served.table),
         _PREDICT: lambda _: served.predict_with_xgboost(served.matrix),
@@ -63,7 +68,7 @@ def _enter_table(bench: Bench, path: str) -> Entrants:
 
 
 def _enter_reasons(bench: Bench, path: str) -> Entrants:
-    served = _serve(bench, path)
+    served = _serve(fit_loans, bench, path)
     return {
         OURS: lambda _: served.predictor.explain(served.table.head(_REQUESTS)),
         "XGBoost's `pred_contribs`": lambda _: [tree_shap(each, served.matrix[:_REQUESTS]) for each in served.boosters],
@@ -71,8 +76,11 @@ def _enter_reasons(bench: Bench, path: str) -> Entrants:
 
 
 RACES = [
-    Race("predict-requests", "`Predictor`, 1,000 requests of one dict", _ROWS, _enter_requests),
-    Race("predict-table", "`Predictor`, a pandas table", _ROWS, _enter_table),
-    Race("predict-reasons", "Reasons for 1,000 rows", _ROWS, _enter_reasons),
+    Race(
+        "predict-requests", "`Predictor`, 1,000 requests of numbers", _ROWS, partial(_enter_requests, ours.rare_event)
+    ),
+    Race("predict-loans", "`Predictor`, 1,000 requests of a loan", LOANS, partial(_enter_requests, fit_loans)),
+    Race("predict-table", "`Predictor`, a pandas table of loans", LOANS, _enter_table),
+    Race("predict-reasons", "Reasons for 1,000 loans", LOANS, _enter_reasons),
 ]
 JOBS = [race.job for race in RACES]

@@ -14,6 +14,7 @@ from joblib.externals.loky import get_reusable_executor
 
 from benchmarks import (
     billion,
+    csv_typing,
     drift,
     events,
     helping,
@@ -35,6 +36,7 @@ from benchmarks.harness import CORES, Bench, Job, Results
 
 _SECTIONS = [
     speed,
+    csv_typing,
     samplers,
     predicting,
     workflows,

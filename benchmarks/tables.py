@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from statistics import mean, median
 
 from benchmarks import (
+    csv_typing,
     drift,
     events,
     helping,
@@ -38,7 +39,7 @@ def _megabytes(size: float) -> str:
 
 
 def _speed(stored: Stored) -> Rows:
-    return races.tabulate([*speed.RACES, *workflows.RACES, *predicting.RACES], stored)
+    return races.tabulate([*speed.RACES, *csv_typing.RACES, *workflows.RACES, *predicting.RACES], stored)
 
 
 def _more_speed(stored: Stored) -> Rows:
