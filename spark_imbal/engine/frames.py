@@ -18,6 +18,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import is_connect, is_spark_3, read_setting, warn_if_unsupported
+from spark_imbal.engine.naming import inner_names, rename_columns
 from spark_imbal.engine.workers import lighten_worker
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block
@@ -120,10 +121,12 @@ def collect(frame: DataFrame) -> pa.Table:
     if not is_spark_3():
         with suppress(pa.ArrowInvalid):  # PySpark's own conversion fails on a null Vector.
             return frame.toArrow()
-    parts = collect_blobs(map_batches(frame, lambda batches: map(to_blob, join_batches(batches)), BLOB))
+    # mapInArrow looks each column up by its name, which fails on a dot or a backtick.
+    plain = rename_columns(frame, inner_names(frame.columns))
+    parts = collect_blobs(map_batches(plain, lambda batches: map(to_blob, join_batches(batches)), BLOB))
     if not parts:
         return to_arrow_schema(frame.schema).empty_table()
-    return pa.concat_tables(parts)
+    return pa.concat_tables(parts).rename_columns(frame.columns)
 
 
 def local_frame(spark: SparkSession, table: pa.Table, schema: T.StructType | str) -> DataFrame:
