@@ -31,7 +31,7 @@ _BOOKS = len(Past._fields)
 
 
 class _EachWindow:
-    """Stands for a measure's window where each row is repeated for every window. Sorting keeps the repeats together."""
+    """Stands for a measure's window where each row is repeated for every window."""
 
     __array_ufunc__ = None  # NumPy then leaves the subtraction to this class.
 
