@@ -1,5 +1,6 @@
 """``compare``: checking its arguments, and choosing its recipes."""
 
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import FeatureColumns, feature_columns
 from spark_imbal.core.settings import BETA, FEATURES, OUTPUTS, one_of
 from spark_imbal.core.streams import require_batch
+from spark_imbal.engine.cores import count_cores
 from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.engine.splitting.arrivals import take_known
@@ -171,7 +173,8 @@ def compare(
         )
         require_delay_for_rates(plain.stages[-1], df, task.facts)
         folds.take(plain)
-        trials = Contest(preparer, folds, task, metric, beta).run(chosen)
+        cores = threading.Semaphore(count_cores(df.sparkSession))
+        trials = Contest(preparer, folds, task, metric, beta, cores).run(chosen)
     undefined = int(np.isnan(trials[PLAIN].values).sum())
     if undefined and not trials[PLAIN].error:
         warnings.warn(f"{metric} is undefined in {undefined} of {numFolds} folds, which are left out.", stacklevel=2)

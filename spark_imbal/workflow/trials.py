@@ -87,6 +87,8 @@ class Contest:
     task: Task
     metric: str
     beta: float
+    cores: threading.Semaphore
+    """One for each fit in this process. More fits than cores lose time in waiting for Python's lock."""
     _is_over: threading.Event = field(default_factory=threading.Event)
 
     def run(self, recipes: Mapping[str, Recipe | Estimator]) -> dict[str, Trial]:
@@ -124,9 +126,13 @@ class Contest:
             with prepared.fit_in_phases(fold[0], profiles=False) as fit:
                 return fit.model
 
+        def fit_held_fold(fold: Fold) -> PipelineModel:
+            with self.cores:
+                return fit_fold(fold)
+
         # A fit in Spark is spread over the cluster already.
         spark = prepared.rows.sparkSession
-        models = map_on_cores(spark, fit_fold, folds) if is_held else list(map(fit_fold, folds))
+        models = map_on_cores(spark, fit_held_fold, folds) if is_held else list(map(fit_fold, folds))
         measure = self._measure_held if is_held else self._measure_in_spark
         evaluation, by_fold = measure(models, [test for _, test in folds], self._choose_arguments(recipe))
         values = np.array(by_fold, dtype=float)
@@ -176,4 +182,6 @@ class Contest:
         arguments = {"labelCol": task.labelCol, "positiveLabel": task.positiveLabel, "costs": task.costs}
         if isinstance(recipe, Recipe):
             arguments |= {name: recipe.set[name] for name in ("scoreCol", "predictionCol") if name in recipe.set}
+            if task.positiveLabel is None:  # With more than two classes there is no one score.
+                arguments["scoreCol"] = recipe.set.get("probabilityCol", "probability")
         return {**arguments, "beta": self.beta}

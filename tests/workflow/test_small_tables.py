@@ -111,6 +111,12 @@ def test_a_comparison_is_the_same_on_both_sides_of_the_cap_and_reads_once(spark,
     assert small.table.loc["plain", ends].tolist() == pytest.approx(large.table.loc["plain", ends].tolist())
 
 
+def test_three_classes_are_compared_beside_a_column_called_score(df):
+    table = df.withColumnRenamed("amount", "score")
+    result = si.compare(table, "kind", names(), groupCol="shop", recipes=["plain"], numFolds=2)
+    assert result.evaluations["plain"].metrics["areaUnderROC"] > 0.8
+
+
 def test_a_backtest_is_the_same_on_both_sides_of_the_cap(spark, df):
     def backtest():
         return si.backtest(TREE, df, timeCol="day", labelDelay=1, every=2, periods=2)
@@ -125,8 +131,8 @@ def test_a_backtest_is_the_same_on_both_sides_of_the_cap(spark, df):
         trial.scored.unpersist()
 
 
-@pytest.mark.skipif(is_remote(), reason="Connect does not show its plans")
 def test_only_stored_columns_are_read_again_in_place_of_a_cache(df):
-    assert is_stored(df) and is_stored(df.alias("scores").select("x0", "label"))
+    shows_plans = not is_remote()
+    assert is_stored(df) == is_stored(df.alias("scores").select("x0", "label")) == shows_plans
     changed = [df.selectExpr("rand() as x0"), df.where("rand() < 0.5"), df.limit(5), df.sample(0.5), df.union(df)]
     assert not any(map(is_stored, changed))
