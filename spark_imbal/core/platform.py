@@ -1,10 +1,9 @@
 """All that differs between Spark's versions, and between a classic session and Spark Connect."""
 
-import re
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
@@ -13,8 +12,6 @@ Result = TypeVar("Result")
 
 _FIRST_JAVA_WITHOUT_ARROW = 21
 """On PySpark 3.5 only (SPARK-44247)."""
-_CHOICE_OF_COLUMNS = re.compile(r"SubqueryAlias .*|Project \[[\w#, ]+\]")
-_COLUMNAR_FILES = re.compile(r"(?i)Relation .*\] (parquet|orc)")
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -51,13 +48,24 @@ def read_session_zone(spark: SparkSession) -> str:
 
 
 def is_stored(df: DataFrame) -> bool:
-    """Whether the table is known to be just columns of Parquet or ORC files. Connect does not show its plans."""
+    """Whether the table is known to be just columns of a fixed list of Parquet or ORC files. Connect shows no plans."""
     if is_connect(df.sparkSession):
         return False
     plan = df._jdf.queryExecution().analyzed()
-    while _CHOICE_OF_COLUMNS.fullmatch(step := plan.simpleString(len(df.columns))):
+    while _name_class(plan) in ("Project", "SubqueryAlias"):
+        if not plan.outputSet().subsetOf(plan.child().outputSet()):
+            return False  # It works out a column of its own.
         plan = plan.child()
-    return bool(_COLUMNAR_FILES.fullmatch(step))
+    if _name_class(plan) != "LogicalRelation" or _name_class(plan.relation()) != "HadoopFsRelation":
+        return False
+    files = plan.relation()
+    is_columnar = _name_class(files.fileFormat()) in ("ParquetFileFormat", "OrcFileFormat")
+    # A Delta table or a catalog lists its files anew for each query, so two scans could see two versions.
+    return is_columnar and _name_class(files.location()) == "InMemoryFileIndex"
+
+
+def _name_class(java_object: Any) -> str:
+    return str(java_object.getClass().getSimpleName())
 
 
 def inherit_job_group(work: Callable[[], Result]) -> Callable[[], Result]:
