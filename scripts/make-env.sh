@@ -22,6 +22,5 @@ fi
 if mirror=${PIP_INDEX_URL:-$("$env/bin/python" -m pip config get global.index-url 2>/dev/null)}; then
     export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$mirror}
 fi
-# Where Python may not write bytecode, each of Spark's workers would compile pandas again, so all is compiled now.
-# Elsewhere it is quicker to compile only what gets imported.
-"$env/bin/uv" pip install --quiet ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} --python "$env/bin/python" "$@"
+# Compiled now, or each of Spark's workers would compile pandas again wherever Python may not write bytecode.
+"$env/bin/uv" pip install --quiet --compile-bytecode --python "$env/bin/python" "$@"

@@ -12,9 +12,9 @@ pytestmark = pytest.mark.slow
 def demo(run, wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
-    install = ["pip", "install", "--python", "env/bin/python", f"{wheel}[demo]"]
+    install = ["pip", "install", "--compile-bytecode", "--python", "env/bin/python", f"{wheel}[demo]"]
     run(sys.executable, "-m", "uv", *install, cwd=folder)
-    return folder, run("env/bin/spark-imbal", "demo", cwd=folder, PYTHONDONTWRITEBYTECODE="")
+    return folder, run("env/bin/spark-imbal", "demo", cwd=folder)
 
 
 def test_the_demo_ends_with_its_table_and_shows_nothing_of_the_jvm(demo):
