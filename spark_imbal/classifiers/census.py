@@ -60,7 +60,11 @@ def count_rows(table: Table, weight_name: str | None) -> CountedRows:
     else:
         weight = (weight / mean).cast("float")
         is_made = is_made & F.col("cohort").isin(np.flatnonzero(has_parents).tolist())
-    return CountedRows(census, weight if weight_name else None, is_made if census.has_made_rows else None)
+    if not weight_name:
+        weight = None
+    if not census.has_made_rows:
+        is_made = None
+    return CountedRows(census, weight, is_made)
 
 
 def _read_weights_and_flags(table: Table, weight_name: str | None) -> tuple[Any, Any]:
@@ -69,8 +73,11 @@ def _read_weights_and_flags(table: Table, weight_name: str | None) -> tuple[Any,
     made = table.names.get(MADE)
     if isinstance(rows, Held):
         weights = rows.read_numbers(weight) if weight else np.ones(table.rows)
-        return weights, flags(rows.read(made)) if made else np.zeros(table.rows, dtype=bool)
-    return column(weight).cast("double") if weight else F.lit(1.0), column(made) if made else F.lit(False)
+        is_made = flags(rows.read(made)) if made else np.zeros(table.rows, dtype=bool)
+        return weights, is_made
+    weight_column = column(weight).cast("double") if weight else F.lit(1.0)
+    made_column = column(made) if made else F.lit(False)
+    return weight_column, made_column
 
 
 def _sum_held_class(weights: np.ndarray, is_made: np.ndarray) -> dict[str, float]:

@@ -74,7 +74,9 @@ def survey_times(df: DataFrame, facts: Facts, name: str | None = None) -> tuple[
     time = facts.read_time(df)
     if isinstance(df, Held):
         known = time[~np.isnan(time)]
-        rows, timed, last = len(time), len(known), known.max(initial=-math.inf)
+        rows = len(time)
+        timed = len(known)
+        last = known.max(initial=-math.inf)
     else:
         rows, timed, last = df.agg(F.count("*"), F.count(time), F.max(time)).collect()[0]
     require_times(name or facts.time, rows, timed)
