@@ -55,7 +55,7 @@ def test_a_learned_rate_counts_only_labels_that_had_arrived():
     assert abs(measure_gap(30)) < 0.01
 
 
-@pytest.mark.parametrize(("delay", "ends"), [(0, [8000, 6000, 4000]), (1000, [7000, 5000, 3000])])
+@pytest.mark.parametrize(("delay", "ends"), [(0, [4000, 6000, 8000]), (1000, [3000, 5000, 7000])])
 def test_members_stop_on_periods_that_only_arrived_labels_predict(monkeypatch, delay, ends):
     seen = []
     run = Boosting.run
@@ -69,7 +69,8 @@ def test_members_stop_on_periods_that_only_arrived_labels_predict(monkeypatch, d
     times = np.arange(ROWS)
     table = pd.DataFrame({"step": times, "count": times % 3, "time": times, "arrival": times + delay})
     fit_rare_event(table.assign(label=(times % 10 == 0) * 1), members=3, history={1: tag("count")})
-    assert seen == [(end, end + delay) for end in ends]
+    # The members are fitted side by side, in no fixed order.
+    assert sorted(seen) == [(end, end + delay) for end in ends]
 
 
 def test_no_member_is_judged_on_an_empty_period_or_the_first():
