@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_imbal.kernels.history.past import Book, Past, Reading, View
+from spark_imbal.kernels.history.past import Book, Lookup, Past, View
 
 
 class Measure(NamedTuple):
@@ -22,7 +22,7 @@ class Measure(NamedTuple):
 class Seen(NamedTuple):
     """All that a measure is worked out from."""
 
-    source: Callable[[Reading], np.ndarray]
+    source: Callable[[Lookup], np.ndarray]
     window: float
     value: int
     times: np.ndarray
@@ -30,7 +30,7 @@ class Seen(NamedTuple):
     """The rows' own values, a column for each."""
 
     def read(self, book: Book, fact: str, value: int = 0) -> np.ndarray:
-        return self.source(Reading(book, self.window, fact, value))
+        return self.source(Lookup(book, self.window, fact, value))
 
     def average(self, book: Book) -> np.ndarray:
         return _divide(self.read(book, "sum", self.value), self.read(book, "values", self.value))
@@ -109,24 +109,24 @@ class Measurer(NamedTuple):
     def take_notes(self, past: Past, keys: np.ndarray, times: np.ndarray) -> Notes:
         """All that ``measure_notes`` needs of the past. Rows in order of key and time are the quickest."""
         view = View(past, keys, times, self.delay, self.lag)
-        counts, numbers = ([view.read(each) for each in some] for some in self._list_readings())
+        counts, numbers = ([view.read(each) for each in some] for some in self._list_lookups())
         narrowest = np.min_scalar_type(max((each.max(initial=0) for each in counts), default=0))
         return Notes(np.array(counts, narrowest).reshape(-1, len(keys)), np.array(numbers).reshape(-1, len(keys)))
 
     def measure_notes(self, notes: Notes, times: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
         """What ``measure`` gives, with counts as whole numbers."""
-        counts, numbers = self._list_readings()
+        counts, numbers = self._list_lookups()
         noted = dict(zip([*counts, *numbers], [*notes.counts.astype(np.int64), *notes.numbers]))
         return self._derive(noted.__getitem__, times, values)
 
-    def _list_readings(self) -> tuple[list[Reading], list[Reading]]:
+    def _list_lookups(self) -> tuple[list[Lookup], list[Lookup]]:
         """The counts and the other numbers that the measures ask for, as a trial on no rows shows."""
-        asked: dict[Reading, np.ndarray] = defaultdict(lambda: np.empty(0))
+        asked: dict[Lookup, np.ndarray] = defaultdict(lambda: np.empty(0))
         self._derive(asked.__getitem__, np.empty(0), np.empty((0, 1 + max(each.value for each in self.measures))))
         return [each for each in asked if each.is_count], [each for each in asked if not each.is_count]
 
     def _derive(
-        self, source: Callable[[Reading], np.ndarray], times: np.ndarray, values: np.ndarray
+        self, source: Callable[[Lookup], np.ndarray], times: np.ndarray, values: np.ndarray
     ) -> list[np.ndarray]:
         columns = []
         for kind, window, value in self.measures:

@@ -20,7 +20,7 @@ _FACTS: dict[str, Callable[[Span, int], np.ndarray]] = {
 }
 
 
-class Reading(NamedTuple):
+class Lookup(NamedTuple):
     """Names one number that a row reads from the past."""
 
     book: Book
@@ -92,8 +92,8 @@ class View:
         self._ends: dict[Book, np.ndarray] = {}
         self._spans: dict[tuple[Book, float], Span] = {}
 
-    def read(self, reading: Reading) -> np.ndarray:
-        return _FACTS[reading.fact](self._find_span(reading.book, reading.window), reading.value)
+    def read(self, lookup: Lookup) -> np.ndarray:
+        return _FACTS[lookup.fact](self._find_span(lookup.book, lookup.window), lookup.value)
 
     def _find_span(self, book: Book, window: float) -> Span:
         """The entries that each row sees in a window of this length, which may be infinite."""
