@@ -1,4 +1,8 @@
-"""A table's columns, delivered to a stage's inputs. ``serving/rows.py`` does the same for a request."""
+"""A table's columns, delivered to the inputs of a fitted stage, such as a classifier or a threshold.
+
+The table is a DataFrame, or a ``Held`` one, whose rows are in the driver's memory. ``serving/rows.py`` does the same
+for a request.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,7 +31,7 @@ _EPOCH_WITHOUT_ZONE = "timestamp_ntz'1970-01-01'"
 
 @dataclass(frozen=True)
 class Reader:
-    """From a batch of a delivery's columns, in a Python worker, to the values that ``apply`` takes."""
+    """From a batch of a delivery's columns, in a Python worker, to the values that a stage's ``apply`` takes."""
 
     steps: list[Callable[..., Any]]
     """One for each input."""
@@ -56,7 +60,7 @@ def deliver(df: DataFrame, inputs: Sequence[Input], role: str = "the model's fea
     steps = []
     widths = []
     for wanted in inputs:
-        # A prediction that is absent is read as one that is of no use.
+        # A prediction that is absent is read as a column of nulls.
         field = fields.get(wanted.column, T.StructField(wanted.column, T.NullType()))
         steps.append(_choose_step(wanted, field))
         sent = _select_held(df, wanted, field) if isinstance(df, Held) else _select(wanted, field)
@@ -93,7 +97,7 @@ def _choose_step(wanted: Input, field: T.StructField) -> Callable[..., Any]:
 def _select(wanted: Input, field: T.StructField) -> list[Column]:
     kind = field.dataType
     match wanted:
-        case Number(single=True):
+        case Number(single=True):  # Single precision.
             return [column(field.name).cast("float")]
         case Number() | Amount():
             return [column(field.name).cast("double")]
@@ -118,13 +122,16 @@ def _select_held(held: Held, wanted: Input, field: T.StructField) -> list[pa.Arr
     """The values of ``_select``. Arrow does only what it does just as Spark does, and the rest is left to Spark."""
     name = field.name
     kind = field.dataType
-    what: Any = wanted
+    # It tells this expression from the others whose results the held table remembers.
+    cache_key: Any = wanted
     match wanted:
         case Number(single=True) if not isinstance(kind, T.DecimalType):
             return [held.read(name).cast(pa.float32(), safe=False)]
         case Number(single=False) | Amount():
             return [pa.array(held.read_numbers(name))]
-        case Category() | Time() if isinstance(kind, (*TEXT, T.BooleanType, T.IntegralType)):
+        case Time() if isinstance(kind, TEXT):
+            return [held.read(name).cast(pa.string())]
+        case Category() if isinstance(kind, (*TEXT, T.BooleanType, T.IntegralType)):
             return [held.read(name).cast(pa.string())]
         case Vector():
             return split_vectors(held.read(name))
@@ -137,16 +144,16 @@ def _select_held(held: Held, wanted: Input, field: T.StructField) -> list[pa.Arr
         case Prediction() if not is_plain_type(kind):
             return [pa.nulls(held.count(), pa.float64())]
         case Prediction():
-            what = ("places", *wanted.words)
+            cache_key = ("places", *wanted.words)
         case Category():
-            what = ("words", wanted.zone)
+            cache_key = ("words", wanted.zone)
         case Time():
-            what = ("seconds", wanted.zone)
-    return [held.compute(name, what, lambda _: _select(wanted, field)[0])]
+            cache_key = ("seconds", wanted.zone)
+    return [held.compute(name, cache_key, lambda _: _select(wanted, field)[0])]
 
 
 def split_vectors(vectors: pa.Array) -> list[pa.Array]:
-    """``vector_parts`` of held vectors or arrays."""
+    """The sizes, the indices (null for a dense vector) and the values of held vectors or arrays."""
     if not pa.types.is_struct(vectors.type):
         values = vectors.cast(pa.list_(pa.float64()), safe=False)
         return [pc.list_value_length(values), pa.nulls(len(values), pa.list_(pa.int32())), values]
@@ -227,15 +234,15 @@ def to_scores(field: T.StructField) -> Column:
 
 
 def _select_score(wanted: Score, field: T.StructField) -> Column:
-    scores = to_scores(field)
-    if wanted.slot is None:
+    scores = to_scores(field)  # It comes first, because it also checks the column's type.
+    if wanted.slot is None:  # The model does not know the class.
         return F.lit(0.0)
     return select_score(scores, is_vector_type(field.dataType), wanted.slot)
 
 
-def _read_words(wanted: Category, given: str, words: pa.Array) -> pa.Array:
+def _read_words(wanted: Category, type_name: str, words: pa.Array) -> pa.Array:
     # A batch of nothing but nulls arrives without a type.
-    return wanted.read(arrays.whole(words).cast(pa.string()), given)
+    return wanted.read(arrays.whole(words).cast(pa.string()), type_name)
 
 
 def _read_iso_times(wanted: Time, texts: pa.Array) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""Which rows of one cell to remove, for the methods in which one row's fate depends on another's."""
+"""The fate of one cell's rows, for the methods in which one row's fate depends on another's.
+
+A class is given as its place among the sorted labels. ``spared`` is the class that loses no row.
+"""
 
 from dataclasses import dataclass
 
@@ -7,6 +10,11 @@ import numpy as np
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others
 
+_KEPT_FOR_EACH_IN_BATCH = 16
+"""Hart keeps one row at a time, which costs a search for each. A batch of this share of the rows kept so far needs few
+searches, and keeps few rows that another of its rows would have made needless.
+"""
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -14,9 +22,12 @@ class Cell:
 
     points: Points
     keys: np.ndarray
+    """A number that tells each row from every other."""
     cohorts: np.ndarray
+    """Each row's class within its stratum, by which the caller counts the verdicts."""
     classes: np.ndarray
     owned: np.ndarray
+    """False for a row that is borrowed from another cell."""
 
     def neighbours(self, queries: np.ndarray, among: np.ndarray, k: int) -> np.ndarray:
         """Each query's k nearest other rows. Where there are too few, the query itself stands in."""
@@ -31,7 +42,7 @@ class Cell:
 
 
 def is_outvoted(classes: np.ndarray, neighbour_classes: np.ndarray, vote: str) -> np.ndarray:
-    """Whether any neighbour is a rival, or the commonest class is. A tie goes to the first, as in scikit-learn."""
+    """Whether any neighbour is a rival, or the commonest class is. The lowest class wins a tie, as in scikit-learn."""
     if vote == "unanimous":
         return (neighbour_classes != classes[:, None]).any(axis=1)
     ballots = np.sort(neighbour_classes, axis=1)
@@ -60,17 +71,20 @@ def edit_in_rounds(cell: Cell, spared: int, ks: list[int], vote: str) -> np.ndar
 
 
 def last_round(removed: np.ndarray, sizes: np.ndarray, spared: int) -> int:
-    """From the rows removed by round and class: the first round that leaves a class smaller than the spared one."""
+    """The first round, from 1, that leaves a class smaller than the spared one, or one past the last if none does.
+
+    ``removed[r, c]`` counts the rows that class c loses in round r. Its row 0 is before any round, and holds zeros.
+    """
     left = sizes - removed.cumsum(axis=0)
     is_too_small = (left < sizes[spared]).any(axis=1)
     return int(np.append(is_too_small, True).argmax())
 
 
 def condense(cell: Cell, spared: int) -> np.ndarray:
-    """Hart's rule: keep rows, in their order, until the nearest kept row is of the right class for every other.
+    """Which rows stay, by Hart's rule: keep rows, in order, until every other's nearest kept row is of its class.
 
-    Rows are taken in batches of a sixteenth of those kept so far. A borrowed row may be kept or dropped by its own
-    cell, so it counts as kept for its rivals, and as dropped for its own class.
+    A borrowed row may be kept or dropped by its own cell, so it counts as kept for its rivals, and as dropped for its
+    own class.
     """
     kept = cell.classes == spared
     waiting = np.flatnonzero(cell.owned & ~kept)
@@ -86,7 +100,7 @@ def condense(cell: Cell, spared: int) -> np.ndarray:
             to_rival[rows] = np.minimum(to_rival[rows], cell.squares_to(rows, fresh[~is_own]))
         # A further copy of a kept row settles nothing.
         wrong = (to_rival[waiting] <= to_friend[waiting]) & (to_friend[waiting] > 0)
-        fresh = waiting[wrong][: taken // 16 + 1]
+        fresh = waiting[wrong][: taken // _KEPT_FOR_EACH_IN_BATCH + 1]
         if not len(fresh):
             break
         kept[fresh] = True
@@ -96,7 +110,9 @@ def condense(cell: Cell, spared: int) -> np.ndarray:
 
 
 def select_one_sided(cell: Cell, spared: int, seeds: int) -> np.ndarray:
-    """Keep each class's first rows and those nearer to the spared class than to these, less any in a Tomek link."""
+    """Which rows stay. Each class keeps its first ``seeds`` rows, and any row that is nearer to the spared class than
+    to those first rows. Then a kept row that is in a Tomek link is dropped, unless its class is spared.
+    """
     kept = cell.classes == spared
     minority = np.flatnonzero(kept)
     for index, rows in by_value(cell.classes):

@@ -25,9 +25,10 @@ class SupportVectors:
         found = np.isin(keys, self.supporting)
         others = np.flatnonzero(~np.isin(keys, self.sampled))
         # There is a decision for each pair of classes. It favours the first, unless there are only two classes.
-        first, second = (self.machine.classes_[side] for side in np.triu_indices(len(self.machine.classes_), 1))
-        if len(first) == 1:
-            first, second = second, first
+        sides = np.triu_indices(len(self.machine.classes_), 1)
+        if len(self.machine.classes_) == 2:
+            sides = sides[::-1]
+        first, second = (self.machine.classes_[side] for side in sides)
         step = _DECISIONS_AT_ONCE // len(first) + 1
         margin = 1 + self.machine.tol
         for start in range(0, len(others), step):
