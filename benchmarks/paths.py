@@ -35,11 +35,6 @@ def _under_through_python(bench: Bench, path: str) -> None:
     df.mapInArrow(lambda batches: (batch[:0] for batch in batches), df.schema).count()
 
 
-def _smooth(bench: Bench, path: str) -> None:
-    df = bench.read(path)
-    bench.write(si.RandomOverSampler(inputCols=features(df.columns), shrinkage=1.0).transform(df))
-
-
 def _limit(work: Callable[[Bench, str], object], **limits: int) -> Callable[[Bench, str], None]:
     """The work under other limits, which send it down another path."""
 
@@ -52,12 +47,6 @@ def _limit(work: Callable[[Bench, str], object], **limits: int) -> Callable[[Ben
 
 RACES = [
     Race("paths-held", "A fit in the driver", LOANS, beside(fit_loans, {"in Spark": _limit(fit_loans, held_rows=0)})),
-    Race(
-        "paths-handed",
-        "The parents of smoothed copies, handed to the tasks",
-        ROWS_400K,
-        beside(_smooth, {"a shuffle": _limit(_smooth, handed_tasks=0)}),
-    ),
     Race(
         "paths-draw",
         "A sampler's draw in SQL",

@@ -31,8 +31,6 @@ TINY_LIMITS = {
     "pairs_in_task": 2000,
     "pairs_for_copy": 100,
     "new_values_in_task": 512,
-    "handed_bytes": 0,
-    "handed_bytes_on_connect": 0,
     "streamed_neighbours": 200,
     "flat_centres": 3,
     "svm_rows": 80,

@@ -105,12 +105,6 @@ class Limits:
     """Of a task's queries. It holds twice as many of references."""
     pairs_in_task: int = 3 * 10**8
     new_values_in_task: int = 2**24
-    handed_bytes: int = 2**26
-    """Of an over-sampler's parents and its sample. Up to here the driver hands them to the tasks that make rows."""
-    handed_bytes_on_connect: int = 2**22
-    """Connect sends them again with every query of the result."""
-    handed_tasks: int = 64
-    """New rows for more tasks than this repay a shuffle, in which each task gets only its own parents."""
     pairs_for_copy: int = 10_000
     """Pairs for each reference that repay sending the references to one more task."""
     copies_of_references: int = 6

@@ -38,17 +38,10 @@ def hold(df: DataFrame, rows: int) -> Held | None:
 
 def gather(df: DataFrame, rows: int) -> Held | None:
     """``hold``, for a caller that has taken what it needs of a sampler's marks."""
-    if not 0 < rows <= LIMITS.held_rows:
-        return None
-    return gather_within(df, rows, LIMITS.held_bytes)
-
-
-def gather_within(df: DataFrame, rows: int, most_bytes: int) -> Held | None:
-    """``gather``, under another cap."""
-    if not _can_hold(df):
+    if not 0 < rows <= LIMITS.held_rows or not _can_hold(df):
         return None
     readings = list(_list_readings(df))
-    room = min(most_bytes // rows, _MOST_ROW_BYTES) - VALUE_BYTES * (len(df.columns) + len(readings))
+    room = min(LIMITS.held_bytes // rows, _MOST_ROW_BYTES) - VALUE_BYTES * (len(df.columns) + len(readings))
     if room < 0:
         return None
     sent = _keep_rows_within(df, room)

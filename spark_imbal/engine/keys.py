@@ -86,13 +86,8 @@ def take_share(frame: DataFrame, rates: np.ndarray, salt: int = SAMPLE_SALT) -> 
     """A share of each cohort of some keyed rows."""
     if not isinstance(frame, Held):
         return frame.where(sql_for_sample(rates, salt))
-    return frame.where(is_in_share(frame.read("key").to_numpy(), frame.read("cohort").to_numpy(), rates, salt))
-
-
-def is_in_share(keys: np.ndarray, cohorts: np.ndarray, rates: np.ndarray, salt: int = SAMPLE_SALT) -> np.ndarray:
-    """Which rows ``sql_for_sample`` takes."""
     ends = np.floor(np.minimum(rates, 1) * POSITIONS)
-    return position(mix(keys, salt)) < ends[cohorts]
+    return frame.where(position(mix(frame.read("key").to_numpy(), salt)) < ends[frame.read("cohort").to_numpy()])
 
 
 def take_cohorts(frame: DataFrame, cohorts: Sequence[int]) -> DataFrame:

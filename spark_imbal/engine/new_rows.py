@@ -14,16 +14,12 @@ from spark_imbal.engine.table import Table
 _MOST_ROWS_AT_ONCE = 2**14
 
 
-def list_children(
-    times: np.ndarray, row_bytes: float, task: int = 0, tasks: int = 1
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A task's share of the children, a batch at a time: each one's place in ``times``, and its number from 0."""
+def list_children(times: np.ndarray, row_bytes: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The children of some parents, a batch at a time: each one's place in ``times``, and its number from 0."""
     ends = np.cumsum(times)
-    first = ends[-1] * task // tasks
-    last = ends[-1] * (task + 1) // tasks
     step = int(np.clip(CHUNK_BYTES // row_bytes, 1, _MOST_ROWS_AT_ONCE))
-    for start in range(first, last, step):
-        children = np.arange(start, min(start + step, last))
+    for start in range(0, ends[-1], step):
+        children = np.arange(start, min(start + step, ends[-1]))
         parents = np.searchsorted(ends, children, side="right")
         yield parents, children - ends[parents] + times[parents]
 

@@ -13,7 +13,6 @@ from pyspark.sql import types as T
 from spark_imbal.core.held import Held
 from spark_imbal.engine.exchange import partitions_for, scatter
 from spark_imbal.engine.frames import BLOB, Batches, is_among
-from spark_imbal.engine.handing import HeldPart, hand_out
 from spark_imbal.engine.holding import scatter_held
 from spark_imbal.kernels.blocks import Block, by_value, join
 from spark_imbal.kernels.neighbours.cells import Effort, inner_cells, sketch
@@ -162,9 +161,6 @@ def route_rows(
     cargo: Sequence[str] = (),
 ) -> DataFrame:
     """Shuffle the rows to their tasks, each of which ``receive`` gets with its rows and their roles."""
-    if isinstance(frame, HeldPart):
-        involved = frame.where(np.isin(frame.read("cohort"), list(router.members.joins_of)))
-        return hand_out(involved, router.send, router.partitions, receive, schema)
     if isinstance(frame, Held):
         return scatter_held(frame, router.send, receive, schema)
     return scatter(router.select_involved(frame), router.send, router.partitions, receive, schema, cargo)

@@ -38,25 +38,13 @@ Note = Callable[[NeighbourGraph], Block]
 
 
 class Search:
-    """``cargo`` names the columns, other than features, that will travel with the queries.
+    """``cargo`` names the columns, other than features, that will travel with the queries."""
 
-    ``parents`` are the rows, or a part of them that has the whole sample and every row that may get children.
-    """
-
-    def __init__(
-        self,
-        rows: Keyed,
-        standardise: bool,
-        mode: str,
-        effort: Effort,
-        cargo: Sequence[str] = (),
-        parents: Keyed | None = None,
-    ) -> None:
+    def __init__(self, rows: Keyed, standardise: bool, mode: str, effort: Effort, cargo: Sequence[str] = ()) -> None:
         self.rows = rows
-        self.parents = parents or rows
         self.table = rows.table
         self.cargo = cargo
-        self.sample = DriverSample(self.parents, standardise, cargo)
+        self.sample = DriverSample(rows, standardise, cargo)
         shares = np.ones(len(self.table.sizes))
         self._planner = Planner(self.table, self.sample, self.sample.space, mode, effort, shares)
 

@@ -43,7 +43,7 @@ def choose_even_parents(search: Search, added: np.ndarray) -> Parents:
     """Every row of a cohort is a parent equally often, give or take one."""
     sizes = search.table.sizes
     allocations = [([each + 1, each], [extra, size - extra]) for each, extra, size in zip(*divmod(added, sizes), sizes)]
-    return Parents(with_allocation(search.parents, allocations, "times"), added)
+    return Parents(with_allocation(search.rows, allocations, "times"), added)
 
 
 def synthesise(search: Search, parents: Parents, k: int) -> DataFrame:

@@ -49,7 +49,7 @@ class NeighbourSampler(Sampler):
             self.transform(df)
         return recall.estimate
 
-    def _search(self, rows: Keyed, carries_rows: bool = False, parents: Keyed | None = None) -> Search:
+    def _search(self, rows: Keyed, carries_rows: bool = False) -> Search:
         """A search among the rows. One that makes new rows must carry their other columns along."""
         if self.getKnn() == "exact":
             for name in self._given(["cellSize", "searchEffort"]):
@@ -60,7 +60,7 @@ class NeighbourSampler(Sampler):
             always_sent = {*table.features.columns, table.names.get(self.getIdCol())}
             cargo = [name for name in table.columns if name not in always_sent]
         effort = Effort(self.getCellSize(), self.getSearchEffort())
-        return Search(rows, self.getStandardization(), self.getKnn(), effort, cargo, parents)
+        return Search(rows, self.getStandardization(), self.getKnn(), effort, cargo)
 
     def _require_neighbours(self, place: str, size: int, setting: str, holds_query: bool = True) -> None:
         """Refuse a set of rows too small to give a row as many neighbours as ``setting`` asks for.

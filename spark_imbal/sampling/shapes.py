@@ -4,19 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting
 from spark_imbal.engine.blocks import RowStats
-from spark_imbal.engine.handing import hold_parents
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.blocks import Block, join
+from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.random.apportion import Tiers, apportion
 from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.neighbours.search import Search
@@ -43,7 +39,7 @@ class Interpolator(NeighbourSampler):
 
     def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
         added = final - rows.table.sizes
-        search = self._search(rows, carries_rows=True, parents=hold_parents(rows, added))
+        search = self._search(rows, carries_rows=True)
         parents = self._choose_parents(search, added)
         return self._with_added(rows.table, synthesise(search, parents, self.getK()))
 
@@ -72,11 +68,6 @@ class Interpolator(NeighbourSampler):
             log.info("Strata with no parents hand their share to the others")
             added = table.share_out(added_by_class.tolist(), np.where(has_parents, table.sizes, 0))
         add_times = apportion(stats.blocks, tiers, added)
-        held = search.parents.frame
-        if isinstance(held, Held) and not carried:
-            chosen = join(stats.blocks.total(lambda block: [add_times(block)]))
-            places = pc.index_in(held.read("key"), pa.array(chosen["key"]))
-            return Parents(held.with_column("times", pa.array(chosen["times"]).take(places).fill_null(0)), added)
         times = stats.to_frame("key", "times", *carried, select=add_times)
         return Parents(search.rows.frame.join(times, "key", "left").fillna({"times": 0}), added)
 

@@ -1,27 +1,20 @@
 """The smoothed bootstrap of ``RandomOverSampler``."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 from scipy.special import ndtri
 
-from spark_imbal.core.limits import LIMITS
-from spark_imbal.engine.draws import draw_rows, with_allocation
-from spark_imbal.engine.exchange import partitions_for
-from spark_imbal.engine.frames import Batches, join_batches, map_batches
-from spark_imbal.engine.handing import HeldPart, hold_parents, run_tasks
-from spark_imbal.engine.holding import VALUE_BYTES
+from spark_imbal.engine.draws import draw_rows
+from spark_imbal.engine.frames import join_batches, map_batches
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import pick_columns
-from spark_imbal.engine.new_rows import RowMaker, list_children
+from spark_imbal.engine.new_rows import RowMaker
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.neighbours.interpolation import with_numbers
 from spark_imbal.kernels.neighbours.space import deviations_of
-from spark_imbal.kernels.random.draws import allocate_draws
 from spark_imbal.kernels.random.hashing import mix, uniform
 
 
@@ -31,8 +24,7 @@ def smooth_copies(rows: Keyed, added: np.ndarray, shrinkage: float) -> DataFrame
     maker = RowMaker(table)
     features = table.features
     class_of = table.class_of
-    parents = hold_parents(rows, added)
-    spreads = _choose_spreads(parents, shrinkage)
+    spreads = _choose_spreads(rows, shrinkage)
 
     def add_noise(parts: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
         for part in parts:
@@ -47,32 +39,11 @@ def smooth_copies(rows: Keyed, added: np.ndarray, shrinkage: float) -> DataFrame
                 new = new.append_column(end, part[maker.id])
             yield from new.to_batches()
 
-    if isinstance(parents.frame, HeldPart):
-        return _copy_in_tasks(parents, added, add_noise, maker.schema_with_ends)
     copies = draw_rows(rows, added.tolist(), [True] * len(added))
     copy_number = "copy" if "copy" in copies.columns else "0L as copy"
     numbered = maker.portable(pick_columns(copies, table.columns, "cohort", "key", copy_number))
     noisy = map_batches(numbered, lambda batches: add_noise(join_batches(batches)), maker.schema_with_ends)
     return maker.restore(noisy)
-
-
-def _copy_in_tasks(
-    parents: Keyed, added: np.ndarray, change: Callable[[Iterable[pa.Table]], Batches], schema: T.StructType
-) -> DataFrame:
-    """What ``change`` makes of the copies that ``draw_rows`` would give, which never cross from the JVM."""
-    table = parents.table
-    allocations = allocate_draws(table.sizes.tolist(), added.tolist(), [True] * len(added), parents.salt)
-    held = with_allocation(parents, allocations, "times")
-    assert isinstance(held, HeldPart)
-    drawn = held.values.filter(pc.field("times") > 0)
-    row_bytes = drawn.nbytes / len(drawn)
-    tasks = partitions_for(added.sum() * row_bytes / VALUE_BYTES / LIMITS.new_values_in_task + 1)
-
-    def work(task: int) -> Batches:
-        children = list_children(drawn["times"].to_numpy(), row_bytes, task, tasks)
-        return change(drawn.take(places).append_column("copy", pa.array(numbers)) for places, numbers in children)
-
-    return run_tasks(held, tasks, work, schema)
 
 
 def _choose_spreads(rows: Keyed, shrinkage: float) -> np.ndarray:

@@ -75,7 +75,7 @@ LAZY = {
     "split by group": lambda df: si.stratified_split(df, [3, 1], groupCol="x0")[0],
     "split by time": lambda df: si.time_split(df, [3, 1], "x0")[0],
     "over-sampler": si.RandomOverSampler().transform,
-    "handed parents": si.SMOTE(inputCols=names(2)).transform,
+    "synthesiser": si.SMOTE(inputCols=names(2)).transform,
 }
 
 

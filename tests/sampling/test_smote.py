@@ -15,6 +15,7 @@ from tables import blobs, counts, names, rows, values
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine.new_rows import list_children
 
 TRACED = {"idCol": "id", "originCol": "origin", "syntheticCol": "new"}
 
@@ -220,3 +221,11 @@ def test_an_exact_search_past_its_limit_is_refused(small_table, monkeypatch):
     with pytest.raises(si.ImbalError, match="knn='approximate'"):
         si.SMOTE(inputCols=names(), knn="exact").transform(df)
     assert counts(si.SMOTE(inputCols=names()).transform(df)) == {0: 200, 1: 200}
+
+
+def test_every_child_is_listed_once_in_batches_of_a_bounded_size():
+    times = np.array([0, 7, 1, 0, 3])
+    batches = list(list_children(times, row_bytes=2**23))
+    found = [pair for batch in batches for pair in zip(*batch)]
+    assert found == [(parent, number) for parent, count in enumerate(times) for number in range(count)]
+    assert max(len(parents) for parents, _ in batches) == 2
