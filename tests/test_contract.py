@@ -19,6 +19,7 @@ from tables import rows, spell_out
 import spark_imbal as si
 from spark_imbal.classifiers.base import Classifier
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine.holding import hold, to_frame
 from spark_imbal.engine.naming import ENGINE_NAMES
 from spark_imbal.sampling.base import Sampler
 
@@ -59,6 +60,12 @@ def awkward(spark):
     return spark.createDataFrame(awkward_rows(), AWKWARD_SCHEMA)
 
 
+@pytest.fixture(scope="module")
+def held(awkward):
+    with LIMITS.changed(held_rows=1000):
+        return hold(awkward, len(awkward_rows()))
+
+
 def fitted(stage, df):
     return stage if hasattr(stage, "transform") else stage.fit(df)
 
@@ -78,14 +85,14 @@ def test_every_public_stage_is_covered():
 
 
 @pytest.mark.parametrize("name", list(list_cases()))
-def test_contract(spark, awkward, tmp_path, name):
+def test_contract(spark, awkward, held, tmp_path, name):
     stage = for_awkward_table(EVERY_STAGE[name])
     spark.catalog.clearCache()
     before = session_state(spark)
     first = fitted(stage, awkward)
-    output = first.transform(awkward)
+    # A classifier holds a small table by itself, but a sampler is handed a held one.
+    output = to_frame(first.transform(held)) if isinstance(stage, Sampler) else first.transform(awkward)
     found = output.collect()
-    assert session_state(spark) == before
 
     # A calibrator replaces the scores that it reads.
     written = [NAMES["risk"]] if name == "Calibrator" else []
@@ -113,7 +120,10 @@ def test_contract(spark, awkward, tmp_path, name):
     if again is not loaded:
         again.write().overwrite().save(str(tmp_path / "stage"))
         again = type(stage).load(str(tmp_path / "stage"))
-    assert rows(again.transform(shuffled)) == sorted(map(repr, found))
+    repeated = again.transform(shuffled)
+    assert rows(repeated) == sorted(map(repr, found))
+    assert repeated.schema == output.schema
+    assert session_state(spark) == before
 
 
 def cells(table_rows, fields):

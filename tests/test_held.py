@@ -14,7 +14,7 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.utils import is_remote
-from stages import CLASSIFIERS, FEATURES, SCHEMA, mixed_rows
+from stages import CLASSIFIERS, FEATURES, SAMPLERS, SCHEMA, SMOOTHED, mixed_rows
 from tables import rows, spell_out
 from tiny import at_real_limits
 
@@ -31,6 +31,7 @@ from spark_imbal.engine.splitting.splitter import Splitter
 
 pytestmark = at_real_limits
 
+TRACED = {"idCol": "id", "originCol": "parent", "syntheticCol": "key"}
 START = datetime(2024, 3, 1)
 
 
@@ -130,9 +131,9 @@ def test_labels_are_read_as_spark_reads_them(held):
 @pytest.mark.parametrize(
     "sampler",
     [
-        si.RandomUnderSampler(labelCol="known", strataCols=["city"], handleInvalid="keep"),
-        si.RandomOverSampler(idCol="id"),
-        si.SMOTE(inputCols=[*FEATURES["inputCols"], "at", "price"], idCol="id"),
+        si.RandomUnderSampler(labelCol="known", strataCols=["city"], handleInvalid="keep", replacement=True),
+        si.RandomOverSampler(**TRACED),
+        si.SMOTETomek(inputCols=[*FEATURES["inputCols"], "at", "price"], **TRACED),
     ],
     ids=["under", "over", "smote"],
 )
@@ -144,12 +145,32 @@ def test_a_sampler_gives_the_same_rows_and_marks(spark, table, held, sampler):
     assert rows(flag_made_rows(to_frame(sample), "The test")) == rows(expected)
 
 
+def test_a_sample_too_large_for_the_driver_is_made_in_spark(held):
+    grown, sampler = si.SMOTE(**FEATURES, ratio=0.5).transform(held), si.RandomOverSampler()
+    with LIMITS.changed(held_sample_bytes=grown.values.nbytes):
+        sample = sampler.transform(grown)
+    assert not isinstance(sample, Held)
+    assert rows(flag_made_rows(sample, "")) == rows(flag_made_rows(to_frame(sampler.transform(grown)), ""))
+
+
 def test_made_rows_teach_the_same_model_and_are_not_split(table, held):
     sampler, classifier = si.SMOTE(**FEATURES, ratio=0.5), CLASSIFIERS[8]
     sample = sampler.transform(held)
     assert spell_out(classifier.fit(sample)._learned) == fit_in_spark(classifier, sampler.transform(table))
     with pytest.raises(si.ImbalError, match="rows that a sampler made"):
         Splitter().split(sample.where(np.arange(sample.count()) > 9), [1, 1])
+
+
+def test_a_comparison_of_every_sampler_takes_a_handful_of_jobs(spark, table):
+    if is_remote():
+        pytest.skip("Connect does not show jobs")
+    recipes = {type(each).__name__: si.Pipeline(stages=[each, CLASSIFIERS[5]]) for each in SAMPLERS}
+    recipes["smoothed"] = si.Pipeline(stages=[SMOOTHED, CLASSIFIERS[5]])
+    scheduler = spark.sparkContext._jsc.sc().dagScheduler()  # It also counts the jobs of other threads.
+    before = scheduler.numTotalJobs()
+    result = si.compare(table, **FEATURES, recipes=recipes, numFolds=2)
+    assert scheduler.numTotalJobs() - before <= 6
+    assert len(result.table) > len(SAMPLERS) and not result.table.error.any()
 
 
 @pytest.mark.parametrize(

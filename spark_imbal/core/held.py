@@ -53,8 +53,9 @@ class Readings:
 
 @dataclass(frozen=True, eq=False)
 class Held(_AnyTable):
-    """It has a DataFrame's schema, so every check of one works on it. Where a DataFrame takes a Column, it takes an
-    array with an entry for each row. ``engine/holding.py`` makes one.
+    """It has a DataFrame's schema, so every check of one works on it, and those of its methods that the engine calls.
+
+    Where a DataFrame takes a Column, it takes an array with an entry for each row. ``engine/holding.py`` makes one.
     """
 
     values: pa.Table
@@ -120,17 +121,50 @@ class Held(_AnyTable):
 
     def union(self, other: "Held") -> "Held":
         """Both tables' rows, column by column. As in Spark, it hides which rows were made."""
-        pairs = zip(self.values.columns, other.values.columns, strict=True)
-        joined = [pa.concat_arrays([*own.chunks, *more.chunks]) for own, more in pairs]
+        # A table of no rows may not know its columns' types.
+        tables = [each.values for each in (self, other) if each.count()] or [self.values]
+        joined = [pa.concat_arrays(list(map(arrays.whole, parts))) for parts in zip(*(each.columns for each in tables))]
         fields = [
             T.StructField(own.name, own.dataType, own.nullable or more.nullable, own.metadata)
             for own, more in zip(self.schema, other.schema)
         ]
         return replace(self, values=pa.table(joined, names=self.columns), schema=T.StructType(fields), made=None)
 
-    def with_rows(self, batches: list[pa.RecordBatch], schema: T.StructType | str) -> "Held":
+    def join(self, other: "Held", on: str, how: str) -> "Held":
+        """A "semi", "anti" or "left" join. In the last, no two rows of ``other`` may have the same value."""
+        places = pc.index_in(self.read(on), other.read(on), skip_nulls=True)
+        if how != "left":
+            return self.where({"semi": places.is_valid(), "anti": places.is_null()}[how])
+        added = {field.name: field for field in other.schema if field.name != on}
+        return self._put(added, {name: other.read(name).take(places) for name in added})
+
+    def distinct(self) -> "Held":
+        """Each row once, of a table of whole numbers."""
+        _, places = np.unique(np.column_stack(self.values.columns), axis=0, return_index=True)
+        return self.take(places)
+
+    def fillna(self, values: Mapping[str, Any]) -> "Held":
+        return self.with_columns({name: self.read(name).fill_null(value) for name, value in values.items()})
+
+    def isEmpty(self) -> bool:
+        return not self.count()
+
+    def repartition(self, *_: Any) -> "Held":
+        """It is always one partition."""
+        return self
+
+    coalesce = repartition
+
+    def sortWithinPartitions(self, *names: str) -> "Held":
+        return self.take(pc.sort_indices(self.values, [(name, "ascending") for name in names]))
+
+    def with_rows(self, batches: Iterable[pa.RecordBatch], schema: T.StructType | str) -> "Held":
         """Other rows, which were made from these. Only Spark can parse a schema in text, so the rows' own is used."""
-        values = pa.Table.from_batches(batches).combine_chunks()
+        if batches := list(batches):
+            values = pa.Table.from_batches(batches).combine_chunks()
+        else:
+            names = [part.split()[0] for part in schema.split(",")] if isinstance(schema, str) else schema.names
+            values = pa.table(dict.fromkeys(names, pa.nulls(0)))
         if isinstance(schema, str):
             schema = from_arrow_schema(values.schema)
         return replace(self, values=values, schema=schema, made=None)

@@ -49,6 +49,8 @@ class Limits:
     held_rows: int = 200_000
     held_bytes: int = 48 * 2**20
     """They pass through the driver's JVM, which has 1 GB by default. No row may take more than its equal share."""
+    held_sample_bytes: int = 2**28
+    """Of what a sampler makes of a held table. A larger result is made in Spark."""
     held_fold_rows: int = 1_000_000
     """Rows times folds of a comparison, each of whose folds holds a copy."""
     held_work: int = 2**26

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
@@ -185,8 +185,6 @@ def solve_apart(
 
 def as_blocks(frame: DataFrame, prepare: Callable[[pa.Table], Block]) -> DataFrame:
     """A frame of the blocks that ``prepare`` makes of each chunk of the rows."""
-    if isinstance(frame, Held):
-        return frame.with_rows([to_blob(prepare(frame.values))], BLOB)
     sent, read = pack_for_chunks(frame)
     return map_batches(sent, lambda batches: (to_blob(prepare(rows)) for rows in read(batches)), BLOB)
 
@@ -194,7 +192,7 @@ def as_blocks(frame: DataFrame, prepare: Callable[[pa.Table], Block]) -> DataFra
 def solve_blocks(frame: DataFrame, algorithm: Callable[[Blocks], Result], in_one_task: bool) -> Result:
     """Run an algorithm on a frame of blocks. In one task it saves a Spark job for each pass, with the same result."""
     if isinstance(frame, Held):
-        return algorithm(LocalBlocks(read_blobs(frame.values.to_batches())))
+        return algorithm(LocalBlocks(collect_blobs(frame)))
     if in_one_task:
         return collect_blobs(gather_blobs(frame, lambda parts: algorithm(LocalBlocks(parts))))[0]
     with SparkBlocks(frame) as blocks:
@@ -206,7 +204,8 @@ class RowStats:
     """A few numbers for each of some rows, with the rows' ``cohort`` and ``key``."""
 
     blocks: Blocks
-    spark: SparkSession
+    source: DataFrame
+    """The table that they came from. If that is held, so are the frames that are made of them."""
 
     def to_frame(self, *names: str, select: Callable[[Block], Block] = dict, joined: bool = True) -> DataFrame:
         """What ``select`` takes, as columns of longs, which are ``joined`` to the table unless told otherwise.
@@ -222,8 +221,10 @@ class RowStats:
         blocks = self.blocks
         if isinstance(blocks, SparkBlocks) and blocks.total(lambda block: len(to_batch(block))) > LIMITS.driver_rows:
             return map_batches(blocks.frame, lambda batches: map(to_batch, read_blobs(batches)), schema)
-        table = pa.Table.from_batches(blocks.total(lambda block: [to_batch(block)]))
-        frame = local_frame(self.spark, table, schema)
+        batches = blocks.total(lambda block: [to_batch(block)])
+        if isinstance(self.source, Held):
+            return self.source.with_rows(batches, schema)
+        frame = local_frame(self.source.sparkSession, pa.Table.from_batches(batches), schema)
         if joined:
             return frame.hint("broadcast")
         return frame
@@ -232,8 +233,8 @@ class RowStats:
 @contextmanager
 def hold_stats(notes: DataFrame, most_rows: int, partitions: int) -> Iterator[RowStats]:
     """Compute a frame of blocks once, and hold them on the driver while they are few."""
-    if most_rows <= LIMITS.driver_rows:
-        yield RowStats(LocalBlocks([join(collect_blobs(notes))]), notes.sparkSession)
+    if most_rows <= LIMITS.driver_rows or isinstance(notes, Held):
+        yield RowStats(LocalBlocks([join(collect_blobs(notes))]), notes)
     else:
         with SparkBlocks(notes, partitions=partitions) as blocks:
-            yield RowStats(blocks, notes.sparkSession)
+            yield RowStats(blocks, notes)

@@ -9,10 +9,10 @@ from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import replicate, sql_by_cohort
 from spark_imbal.engine.keys import POSITION, Keyed
+from spark_imbal.engine.queries import read_column
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.random.draws import Allocation, allocate_draws, reach
 from spark_imbal.kernels.random.hashing import POSITIONS, position
-from spark_imbal.kernels.random.quotas import spread
 
 
 def with_allocation(rows: Keyed, allocations: Sequence[Allocation], name: str) -> DataFrame:
@@ -61,11 +61,7 @@ def draw_rows(rows: Keyed, draws: Sequence[int], replacement: Sequence[bool]) ->
     allocations = allocate_draws(rows.table.sizes.tolist(), draws, replacement, rows.salt)
     allocated = with_allocation(rows, allocations, "times")
     most = max(max(values) for values, _ in allocations)
-    if isinstance(allocated, Held):
-        drawn, copies = spread(allocated.read("times").to_numpy())
-        held = allocated.take(drawn)
-        return held if most <= 1 else held.with_column("copy", copies)
-    taken = allocated.where("times > 0")
+    taken = allocated.where(read_column(allocated, "times") > 0)
     if most <= 1:
         return taken
     return replicate(taken, "times", most)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import BLOB, Batches, join_batches, map_batches, read_blobs, to_blob
 from spark_imbal.engine.naming import PREFIX
@@ -124,12 +125,14 @@ def scatter(
             columns.append(pa.array(numbers.astype(np.int32)))
         return pa.table(columns, names=[*chunk.column_names, *_ADDRESS])
 
+    def copy_rows(chunk: pa.Table, pairs: Block) -> Iterator[pa.RecordBatch]:
+        # A row may go to many tasks, so only a chunk's worth of copies is made at once.
+        for start in range(0, len(pairs["row"]), len(chunk)):
+            yield from address(chunk, take(pairs, slice(start, start + len(chunk)))).to_batches()
+
     def send_all(batches: Batches) -> Iterator[pa.RecordBatch]:
         for chunk in join_batches(batches):
-            pairs = send(unpack(chunk))
-            # A row may go to many tasks, so only a chunk's worth of copies is made at once.
-            for start in range(0, len(pairs["row"]), len(chunk)):
-                yield from address(chunk, take(pairs, slice(start, start + len(chunk)))).to_batches()
+            yield from copy_rows(chunk, send(unpack(chunk)))
 
     def deliver(batches: Batches) -> Iterator[pa.RecordBatch]:
         for task, parts in _group_by_task(batches):
@@ -138,5 +141,10 @@ def scatter(
             rows = unpack(rows).combine_chunks()  # Under the same name, so that the packed rows are freed.
             yield from receive(task, rows, roles)
 
+    if isinstance(sent, Held):
+        # To sort the pairs is all the shuffle that one chunk needs, and so the copies never all exist at once.
+        pairs = send(sent.values)
+        order = np.lexsort((sent.read("key").to_numpy()[pairs["row"]], pairs["task"]))
+        return sent.with_rows(deliver(copy_rows(sent.values, take(pairs, order))), schema)
     scattered = map_batches(sent, send_all, T.StructType(fields)).repartition(partitions, _TARGET)
     return map_batches(scattered.sortWithinPartitions(_TASK, "key"), deliver, schema)

@@ -22,6 +22,7 @@ from spark_imbal.engine.naming import inner_names, rename_columns
 from spark_imbal.engine.workers import lighten_worker
 from spark_imbal.kernels.arrays import whole
 from spark_imbal.kernels.blocks import Block
+from spark_imbal.kernels.random.quotas import spread
 
 CHUNK_BYTES = 2**24
 BLOB = "blob binary"
@@ -52,6 +53,8 @@ def join_batches(batches: Iterable[pa.RecordBatch], size: int = CHUNK_BYTES) -> 
 
 def map_batches(frame: DataFrame, work: Callable[[Batches], Batches], schema: T.StructType | str) -> DataFrame:
     """``mapInArrow``, in a worker that has been lightened. ``work`` may return any iterable."""
+    if isinstance(frame, Held):
+        return frame.with_rows(work(frame.values.to_batches()), schema)
     warn_if_unsupported(frame.sparkSession)
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -86,6 +89,8 @@ def _join_pieces(pieces: Iterable[Any]) -> Iterator[Any]:
 
 def collect_blobs(frame: DataFrame) -> list[Any]:
     """Bring the values of a frame of blobs to the driver."""
+    if isinstance(frame, Held):
+        return list(read_blobs(frame.values.to_batches()))
     # A driver that runs out of memory can end collect() early without an error, so a null follows the last row.
     end = frame.sparkSession.range(0, 1, numPartitions=1).selectExpr("binary(null) as blob")
     pieces = [row[0] for row in frame.union(end).collect()]
@@ -118,6 +123,8 @@ def as_block(table: pa.Table) -> Block:
 
 def collect(frame: DataFrame) -> pa.Table:
     """Bring rows to the driver. Every caller has bounded their number."""
+    if isinstance(frame, Held):
+        return frame.values
     if not is_spark_3():
         with suppress(pa.ArrowInvalid):  # PySpark's own conversion fails on a null Vector.
             return frame.toArrow()
@@ -218,6 +225,9 @@ def is_among(name: str, values: Iterable[int]) -> Column:
 
 def replicate(frame: DataFrame, times: str, most: int) -> DataFrame:
     """Each row ``times`` times (from 1 to ``most``), with its number in ``copy``."""
+    if isinstance(frame, Held):
+        places, copies = spread(frame.read(times).to_numpy())
+        return frame.take(places).with_column("copy", copies)
     if most <= LIMITS.copies_at_once:
         return frame.selectExpr("*", f"explode(sequence(0L, {times} - 1)) as copy")
     # Many copies are made in runs, which a shuffle spreads over tasks.

@@ -1,9 +1,8 @@
 """Gathering a small table once, so that the work on it is done in this process."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -14,17 +13,16 @@ from spark_imbal.core.collations import collation_of
 from spark_imbal.core.held import Build, Held, Readings
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import read_session_zone
-from spark_imbal.core.schema import TEXT, TIMES, column, is_feature_type, is_vector_type, sql_for_column, vector_parts
+from spark_imbal.core.schema import TEXT, TIMES, column
 from spark_imbal.engine.delivery import to_seconds
-from spark_imbal.engine.frames import Batches, collect, local_frame
+from spark_imbal.engine.frames import collect, local_frame
 from spark_imbal.engine.made_rows import flag_made_rows, is_sampled, mark_as_sampled
 from spark_imbal.engine.naming import PREFIX
 from spark_imbal.engine.packing import pack
+from spark_imbal.engine.queries import VALUE_BYTES, is_flat_type, list_sizes
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.kernels.arrays import whole
-from spark_imbal.kernels.blocks import Block, by_value, take
 
-VALUE_BYTES = 8
 _MOST_ROW_BYTES = 2**17
 """A vector is hashed a slot at a time, which is slow for a few very long ones."""
 
@@ -70,19 +68,11 @@ def to_frame(held: Held) -> DataFrame:
     return frame
 
 
-def scatter_held(
-    held: Held,
-    send: Callable[[pa.Table], Block],
-    receive: Callable[[int, pa.Table, np.ndarray], Batches],
-    schema: T.StructType | str,
-) -> Held:
-    """``exchange.scatter``, with each task in turn."""
-    pairs = send(held.values)
-    pairs = take(pairs, np.argsort(held.read("key").to_numpy()[pairs["row"]]))
-    batches: list[pa.RecordBatch] = []
-    for task, own in by_value(pairs["task"]):
-        batches += receive(task, held.values.take(pairs["row"][own]), pairs["role"][own])
-    return held.with_rows(batches, schema)
+def make_room(df: DataFrame, growth: float) -> DataFrame:
+    """A sampler's input, which goes back to Spark if it is held and would be too large at this multiple of its size."""
+    if isinstance(df, Held) and df.values.nbytes * growth > LIMITS.held_sample_bytes:
+        return to_frame(df.alias(""))  # Which rows were made is in a column by now.
+    return df
 
 
 def _can_hold(df: DataFrame) -> bool:
@@ -92,22 +82,12 @@ def _can_hold(df: DataFrame) -> bool:
         return False
     if any(isinstance(field.dataType, TEXT) and collation_of(df, field.name) for field in fields):
         return False
-    return all(
-        is_feature_type(each.dataType) or isinstance(each.dataType, (T.BinaryType, T.NullType)) for each in fields
-    )
+    return all(is_flat_type(field.dataType) for field in fields)
 
 
 def _keep_rows_within(df: DataFrame, room: int) -> DataFrame:
     """The rows whose text and vectors take no more than so many bytes, which no pass has measured."""
-    texts = [field.name for field in df.schema if isinstance(field.dataType, (*TEXT, T.BinaryType))]
-    sizes = []
-    if texts:
-        lengths = ", ".join(f"octet_length({sql_for_column(name)})" for name in texts)
-        sizes.append(F.expr(f"aggregate(array({lengths}), 0L, (total, size) -> total + coalesce(size, 0))"))
-    for field in df.schema:
-        if is_vector_type(field.dataType):
-            _, indices, values = vector_parts(column(field.name), field.dataType)
-            sizes += [F.coalesce(F.array_size(part), F.lit(0)) * VALUE_BYTES for part in (indices, values)]
+    sizes = list_sizes(df, df.columns)
     if not sizes:
         return df
     # Spark moves no filter that asks for the partition, and so does not work a column out once more for it.

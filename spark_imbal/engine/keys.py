@@ -4,9 +4,10 @@ A key is a hash of a few columns, or of all of them. Counting the hashes finds r
 numbered, so that identical rows are still drawn independently.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -82,25 +83,28 @@ def sql_for_sample(rates: np.ndarray, salt: int = SAMPLE_SALT) -> str:
     return f"shiftrightunsigned(xxhash64(key, {salt}L), 11) < {sql_by_cohort(ends.tolist())}"
 
 
+def is_in_share(frame: DataFrame, rates: np.ndarray, salt: int = SAMPLE_SALT) -> Any:
+    """The condition that takes a share of each cohort of some keyed rows."""
+    if not isinstance(frame, Held):
+        return F.expr(sql_for_sample(rates, salt))
+    ends = np.floor(np.minimum(rates, 1) * POSITIONS)
+    return position(mix(frame.read("key").to_numpy(), salt)) < ends[frame.read("cohort").to_numpy()]
+
+
 def take_share(frame: DataFrame, rates: np.ndarray, salt: int = SAMPLE_SALT) -> DataFrame:
     """A share of each cohort of some keyed rows."""
-    if not isinstance(frame, Held):
-        return frame.where(sql_for_sample(rates, salt))
-    ends = np.floor(np.minimum(rates, 1) * POSITIONS)
-    return frame.where(position(mix(frame.read("key").to_numpy(), salt)) < ends[frame.read("cohort").to_numpy()])
+    return frame.where(is_in_share(frame, rates, salt))
 
 
-def take_cohorts(frame: DataFrame, cohorts: Sequence[int]) -> DataFrame:
+def take_cohorts(frame: DataFrame, cohorts: Iterable[int]) -> DataFrame:
     """The keyed rows of these cohorts."""
     if isinstance(frame, Held):
-        return frame.where(np.isin(frame.read("cohort"), cohorts))
+        return frame.where(np.isin(frame.read("cohort"), list(cohorts)))
     return frame.where(is_among("cohort", cohorts))
 
 
 def collect_rows(frame: DataFrame) -> pa.Table:
     """Keyed rows, in the order of their keys. Every caller has bounded their number."""
-    if isinstance(frame, Held):
-        return frame.values.sort_by("key")
     sent, unpack = pack(frame)
     return unpack(collect(sent).sort_by("key"))
 

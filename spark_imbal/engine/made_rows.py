@@ -15,7 +15,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from weakref import WeakSet
 
-import numpy as np
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -24,7 +23,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.held import Held
 from spark_imbal.core.schema import require_columns
 from spark_imbal.engine.frames import is_cached, keep_cached
-from spark_imbal.kernels.arrays import flags
+from spark_imbal.engine.queries import put_column, read_column
 
 MADE = "spark_imbal_made"
 """The flag: a boolean column that is true on made rows."""
@@ -42,14 +41,8 @@ _training_tables: "WeakSet[DataFrame]" = WeakSet()
 def unite_with_made(rows: DataFrame, made: DataFrame) -> DataFrame:
     """Both tables' rows, which have the same columns, with the flag. ``rows`` keep the flag that they may have."""
     if MADE not in rows.columns:
-        rows = _flag_all(rows, False)
-    return rows.union(_flag_all(made, True))
-
-
-def _flag_all(rows: DataFrame, is_made: bool) -> DataFrame:
-    if isinstance(rows, Held):
-        return rows.with_column(MADE, np.full(rows.count(), is_made))
-    return rows.withColumn(MADE, F.lit(is_made))
+        rows = put_column(rows, MADE, False)
+    return rows.union(put_column(made, MADE, True))
 
 
 def mark_as_sampled(sample: DataFrame) -> DataFrame:
@@ -57,7 +50,7 @@ def mark_as_sampled(sample: DataFrame) -> DataFrame:
     if MADE not in sample.columns:
         return sample.alias(_THINNED)
     if isinstance(sample, Held):
-        sample = replace(sample, made=flags(sample.read(MADE)))
+        sample = replace(sample, made=read_column(sample, MADE))
     return sample.alias(_GROWN).drop(MADE)
 
 
@@ -113,9 +106,7 @@ def holds_made_rows(df: DataFrame) -> bool:
     if not _has_alias(df, _GROWN):
         return False
     flagged = _try_to_flag(df)
-    if isinstance(flagged, Held):
-        return bool(flags(flagged.read(MADE)).any())
-    return flagged is None or not flagged.where(F.col(MADE)).isEmpty()
+    return flagged is None or not flagged.where(read_column(flagged, MADE)).isEmpty()
 
 
 def flag_made_rows(df: DataFrame, who: str) -> DataFrame:

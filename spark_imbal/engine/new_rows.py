@@ -11,6 +11,8 @@ from spark_imbal.engine.frames import CHUNK_BYTES
 from spark_imbal.engine.portable import cast_to, find_stand_ins
 from spark_imbal.engine.table import Table
 
+ENDS = ("parent", "neighbor")
+"""The columns for the ids of the two rows that a new one came from."""
 _MOST_ROWS_AT_ONCE = 2**14
 
 
@@ -30,7 +32,7 @@ class RowMaker:
     def __init__(self, table: Table) -> None:
         self.names = [field.name for field in table.fields]
         self.id = table.names[table.schema.id] if table.schema.id else None
-        self.ends = ["parent", "neighbor"] if self.id else []
+        self.ends = ENDS if self.id else ()
         self._stand_ins = find_stand_ins(table.fields)
         self._own_types = {field.name: field.dataType for field in table.fields if field.name in self._stand_ins}
         kinds = {field.name: field.dataType for field in table.fields} | self._stand_ins

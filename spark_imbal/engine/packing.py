@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_imbal.core.held import Held
 from spark_imbal.core.schema import sql_for_column
 from spark_imbal.engine.frames import CHUNK_BYTES, join_batches
 from spark_imbal.engine.naming import PREFIX, pick_columns
@@ -42,7 +43,7 @@ def pack(frame: DataFrame, apart: Collection[str] = ("key",)) -> tuple[DataFrame
         if isinstance(field.dataType, _NUMBERS) and field.name not in apart:
             alike[f"{PREFIX}{field.dataType.typeName()}s{suffix}"].append(field.name)
     packs = {name: names for name, names in alike.items() if len(names) >= _FEWEST_PACKED}
-    if not packs:
+    if not packs or isinstance(frame, Held):  # Held rows are in Python already.
         return frame, lambda chunk: chunk.select(range(len(order)))
     hidden = {name for names in packs.values() for name in names}
     loose = [name for name in order if name not in hidden]

@@ -21,6 +21,7 @@ from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.cohorts import CohortCount, count_cohorts, number_cohorts
 from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.naming import inner_names, pick_columns, rename_columns
+from spark_imbal.engine.queries import read_column
 from spark_imbal.engine.steady import Clock, choose_watched, list_clocks
 from spark_imbal.kernels.neighbours.space import SearchFeatures
 from spark_imbal.kernels.random.quotas import shares
@@ -119,9 +120,7 @@ class Table:
         """The rows of ``frame`` that have a cohort."""
         if not self.invalid_rows:
             return self.frame
-        if isinstance(self.frame, Held):
-            return self.frame.where(self.frame.read("cohort").is_valid())
-        return self.frame.where("cohort is not null")
+        return self.frame.where(read_column(self.frame, "cohort") >= 0)
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -129,8 +128,6 @@ class Table:
 
     def compact(self, frame: DataFrame) -> DataFrame:
         """The table's keyed rows, for Python. A shuffle of many tiny partitions costs less than a task for each."""
-        if isinstance(frame, Held):
-            return frame
         values = self.rows * max(self.features.stored, LEAST_ROW_VALUES)
         if self._partitions < LIMITS.many_partitions or values > self._partitions * LIMITS.values_in_tiny_partition:
             return frame

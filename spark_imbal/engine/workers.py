@@ -10,10 +10,9 @@ _modules_seen = 0
 
 
 def get_partition() -> int:
-    """The number of the partition that this worker is computing."""
+    """The number of the partition that this worker is computing. On the driver, a held table has only one."""
     context = TaskContext.get()
-    assert context is not None
-    return context.partitionId()
+    return context.partitionId() if context else 0
 
 
 def lighten_worker() -> None:

@@ -16,7 +16,7 @@ from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import fold_chunks
 from spark_imbal.engine.exchange import exchange_rows, partitions_for
 from spark_imbal.engine.frames import Batches, collect_blobs, keep_cached, to_blob
-from spark_imbal.engine.keys import SAMPLE_SALT, sql_for_sample
+from spark_imbal.engine.keys import SAMPLE_SALT, take_share
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.kernels.blocks import Block, Result, State, add_all, by_value, join, take
 from spark_imbal.kernels.neighbours.cells import Effort, centres_of, cluster_of, sketch
@@ -143,7 +143,7 @@ def _open_source(
         return
     features = sample.space.features
     values = sum(survey.wanted for survey in surveys) * features.stored
-    with keep_cached(pick_columns(frame.where(sql_for_sample(rates)), features.columns, "cohort", "key")) as drawn:
+    with keep_cached(pick_columns(take_share(frame, rates), features.columns, "cohort", "key")) as drawn:
         yield _Source(drawn, partitions_for(max(values / LIMITS.sample_values, LIMITS.fewest_streams)))
 
 

@@ -10,10 +10,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_imbal.core.held import Held
 from spark_imbal.engine.exchange import partitions_for, scatter
-from spark_imbal.engine.frames import BLOB, Batches, is_among
-from spark_imbal.engine.holding import scatter_held
+from spark_imbal.engine.frames import BLOB, Batches
+from spark_imbal.engine.keys import take_cohorts
 from spark_imbal.kernels.blocks import Block, by_value, join
 from spark_imbal.kernels.neighbours.cells import Effort, inner_cells, sketch
 from spark_imbal.kernels.neighbours.editing import Cell
@@ -96,7 +95,7 @@ class RegionRouter:
 
     def select_involved(self, frame: DataFrame) -> DataFrame:
         """The rows that take part in any join."""
-        return frame.where(is_among("cohort", sorted(self.members.joins_of)))
+        return take_cohorts(frame, sorted(self.members.joins_of))
 
     def send(self, chunk: pa.Table) -> Block:
         """The pairs of a row and a task that ``scatter`` asks for. Only a query carries its row's other columns."""
@@ -161,8 +160,6 @@ def route_rows(
     cargo: Sequence[str] = (),
 ) -> DataFrame:
     """Shuffle the rows to their tasks, each of which ``receive`` gets with its rows and their roles."""
-    if isinstance(frame, Held):
-        return scatter_held(frame, router.send, receive, schema)
     return scatter(router.select_involved(frame), router.send, router.partitions, receive, schema, cargo)
 
 

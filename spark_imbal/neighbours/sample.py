@@ -1,22 +1,17 @@
 """The sample of a table that the driver holds, and the space in which distances are measured."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
-from spark_imbal.core.held import Held
-from spark_imbal.core.schema import TEXT, is_plain_type, sql_for_column
 from spark_imbal.engine.blocks import RowStats, as_blocks, hold_stats
-from spark_imbal.engine.frames import is_among
-from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.keys import Keyed, take_cohorts
 from spark_imbal.engine.naming import PREFIX, pick_columns
-from spark_imbal.kernels.blocks import Block, LocalBlocks
+from spark_imbal.engine.queries import VALUE_BYTES, list_sizes, put_column
+from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.neighbours.cells import fair_order, sketch
 from spark_imbal.kernels.neighbours.space import Space
 
@@ -34,7 +29,8 @@ class DriverSample:
         self._rows = rows
         features = rows.table.features
         self.rates = rows.sample_rates
-        measured = replace(rows, frame=_with_bytes(rows.frame, cargo))
+        cargo_bytes = sum(list_sizes(rows.frame, cargo), VALUE_BYTES * len(cargo))
+        measured = replace(rows, frame=put_column(rows.frame, _BYTES, cargo_bytes))
         sampled, self.weights = measured.sample([*features.columns, _BYTES])
         self.table = sampled.drop_columns(_BYTES)
         self.cohorts = self.table["cohort"].to_numpy()
@@ -68,32 +64,5 @@ class DriverSample:
             known = {name: rows[name].to_numpy() for name in ("cohort", "key")}
             return known | {name: measure(rows) for name, measure in measures.items()}
 
-        frame = self._rows.frame
-        if isinstance(frame, Held):
-            wanted = frame.values.filter(np.isin(frame.read("cohort"), cohorts))
-            return nullcontext(RowStats(LocalBlocks([note(wanted)]), frame.sparkSession))
-        narrow = pick_columns(frame.where(is_among("cohort", cohorts)), table.features.columns, "cohort", "key")
+        narrow = pick_columns(take_cohorts(self._rows.frame, cohorts), [*table.features.columns, "cohort", "key"])
         return hold_stats(as_blocks(narrow, note), int(table.sizes[cohorts].sum()), 0)
-
-
-def _with_bytes(frame: DataFrame, names: Sequence[str]) -> DataFrame:
-    if not isinstance(frame, Held):
-        return frame.selectExpr("*", f"{_sql_for_bytes(frame, names)} as {_BYTES}")
-    texts = [name for name in names if isinstance(frame.schema[name].dataType, (*TEXT, T.BinaryType))]
-    lengths = [pc.binary_length(frame.read(name)).fill_null(0).to_numpy() for name in texts]
-    return frame.with_column(_BYTES, sum(lengths, np.full(frame.count(), 8 * len(names))))
-
-
-def _sql_for_bytes(frame: DataFrame, names: Sequence[str]) -> str:
-    """SQL for about the size of these columns in a row. A nested value is as large as its text."""
-    kinds = {field.name: field.dataType for field in frame.schema}
-    lengths = []
-    for name in names:
-        if isinstance(kinds[name], (*TEXT, T.BinaryType)):
-            lengths.append(f"octet_length({sql_for_column(name)})")
-        elif not is_plain_type(kinds[name]):
-            lengths.append(f"octet_length(string({sql_for_column(name)}))")
-    fixed = f"{8 * len(names)}L"
-    if not lengths:
-        return fixed
-    return f"aggregate(array({', '.join(lengths)}), {fixed}, (total, size) -> total + coalesce(size, 0))"

@@ -10,14 +10,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_imbal.core.errors import log
-from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import RowStats, hold_stats
 from spark_imbal.engine.exchange import exchange, partitions_for
 from spark_imbal.engine.frames import Batches, read_blobs, to_blob
-from spark_imbal.engine.holding import to_frame
-from spark_imbal.engine.keys import Keyed, sql_for_sample
+from spark_imbal.engine.keys import Keyed, is_in_share
 from spark_imbal.engine.naming import pick_columns
+from spark_imbal.engine.queries import put_column, read_column
 from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value, take
 from spark_imbal.kernels.neighbours.cells import Effort
 from spark_imbal.kernels.neighbours.closest import Closest
@@ -82,13 +81,13 @@ class Search:
         if is_single and unshuffled.has_few_queries(planner, joins[0], k):
             self._log(joins, k)
             graph = unshuffled.stream_references(planner, frame, asking, joins[0], k)
-            return nullcontext(RowStats(LocalBlocks([note(graph)]), frame.sparkSession))
+            return nullcontext(RowStats(LocalBlocks([note(graph)]), frame))
         if is_single and unshuffled.has_few_references(planner, joins[0]):
             self._log(joins, k)
             return hold_stats(unshuffled.broadcast_notes(planner, frame, asking, joins[0], k, note), most_notes, 0)
 
         if asking is not None:
-            frame = frame.join(asking.distinct().selectExpr("key", "1 as times"), "key", "left").fillna({"times": 0})
+            frame = frame.join(put_column(asking.distinct(), "times", 1), "key", "left").fillna({"times": 0})
         # Whichever side is fewer crosses the borders, so that most of the table is shuffled once.
         crossing: Crossing = "references"
         if not farthest and LIMITS.few_ratio * queries <= references:
@@ -133,9 +132,10 @@ class Search:
         work: Callable[[Cell, pa.Table], Batches],
         schema: T.StructType,
     ) -> DataFrame:
-        """``work`` on cells that divide a random share of each cohort, and its rows that meet an SQL condition."""
+        """``work`` on cells that divide a random share of each cohort, and its rows whose column ``kept`` is 1."""
         joins = [NeighbourJoin([cohort], [cohort]) for cohort in np.flatnonzero(shares).tolist()]
-        frame = self.table.compact(frame.where(f"{kept} or {sql_for_sample(shares, _THINNING_SALT)}"))
+        is_wanted = (read_column(frame, kept) == 1) | is_in_share(frame, shares, _THINNING_SALT)
+        frame = self.table.compact(frame.where(is_wanted))
         self._log(joins, 1)
         planner = replace(self._planner, shares=shares)
         router = RegionRouter(planner.plans(frame, joins, 1, "nothing", by_cell=True), 1)
@@ -163,8 +163,6 @@ class Search:
     ) -> RegionRouter:
         self._log(joins, k)
         frame = self.rows.frame
-        if isinstance(frame, Held) and any(self._planner.effort_for(join, k) for join in joins):
-            frame = to_frame(frame)  # Regions are placed, and recall is checked, by passes in Spark.
         router = RegionRouter(self._planner.plans(frame, joins, k, crossing, farthest, by_cell), k, farthest)
         recall = get_asked_recall()
         if recall and not farthest and any(plan.effort for plan in router.plans):

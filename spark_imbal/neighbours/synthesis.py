@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from spark_imbal.core.schema import sql_for_column
 from spark_imbal.engine.draws import with_allocation
-from spark_imbal.engine.naming import PREFIX
+from spark_imbal.engine.naming import PREFIX, pick_columns
 from spark_imbal.engine.new_rows import RowMaker, list_children
+from spark_imbal.engine.queries import put_struct, read_column
 from spark_imbal.kernels import arrays
 from spark_imbal.kernels.neighbours.interpolation import build_makers
 from spark_imbal.kernels.neighbours.space import SearchFeatures
@@ -71,9 +70,12 @@ def with_rivals(search: Search, parents: Parents) -> Parents:
     names = table.features.columns
     if table.schema.id:
         names = [*names, table.names[table.schema.id]]
-    wanted = parents.frame.where(F.col("rival").isNotNull()).selectExpr("rival as key")
+    asking = parents.frame.where(read_column(parents.frame, "times") > 0)
+    wanted = pick_columns(asking, ["rival"]).toDF("key")
     rivals = search.rows.frame.join(wanted, "key", "semi")
-    packed = rivals.selectExpr("key as rival", f"struct({', '.join(map(sql_for_column, names))}) as {_RIVAL}")
+    # In a struct, since to rename many columns is dear, as ``engine/naming.py`` says.
+    rivals = put_struct(rivals, _RIVAL, {f"field{place}": name for place, name in enumerate(names)})
+    packed = pick_columns(rivals, ["key", _RIVAL]).toDF("rival", _RIVAL)
     return parents._replace(frame=parents.frame.join(packed, "rival", "left"))
 
 

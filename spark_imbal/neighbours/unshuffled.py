@@ -8,8 +8,7 @@ from pyspark.sql import DataFrame
 
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import as_blocks, fold_chunks
-from spark_imbal.engine.frames import is_among
-from spark_imbal.engine.keys import collect_rows
+from spark_imbal.engine.keys import collect_rows, take_cohorts
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.neighbours.cells import Effort, centres_of
 from spark_imbal.kernels.neighbours.closest import NEIGHBOUR_BYTES
@@ -63,7 +62,7 @@ def stream_references(
         answers = tuple(probe.in_sample for probe in probes)
     else:
         answers = fold_chunks(
-            frame.where(is_among("cohort", join.reference_cohorts)),
+            take_cohorts(frame, join.reference_cohorts),
             lambda chunks: answer_probes(probes, map(read, chunks)),
             tasks=streams_for(references * planner.width),
             state_bytes=NEIGHBOUR_BYTES * k * len(asking),
@@ -114,7 +113,7 @@ def broadcast_notes(
 
 
 def _select_queries(frame: DataFrame, keys: DataFrame | None, join: NeighbourJoin) -> DataFrame:
-    rows = frame.where(is_among("cohort", join.query_cohorts))
+    rows = take_cohorts(frame, join.query_cohorts)
     if keys is None:
         return rows
     return rows.join(keys, "key", "semi")
@@ -124,4 +123,4 @@ def _collect_cohorts(planner: Planner, frame: DataFrame, cohorts: Sequence[int])
     if planner.sample.holds_all(cohorts):
         rows, _ = planner.sample.of(cohorts)
         return rows
-    return collect_rows(frame.where(is_among("cohort", cohorts)))
+    return collect_rows(take_cohorts(frame, cohorts))

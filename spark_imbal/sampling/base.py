@@ -1,27 +1,27 @@
 """What every sampler shares: reading the table, class targets, and the optional outputs."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, log
-from spark_imbal.core.held import Held
-from spark_imbal.core.schema import column, require_free
+from spark_imbal.core.schema import require_free
 from spark_imbal.core.settings import COUNTS, NAME, NAMES, ROWS, Setting, number
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.core.targets import final_counts
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.engine.blocks import RowStats
-from spark_imbal.engine.frames import is_among
-from spark_imbal.engine.holding import to_frame
-from spark_imbal.engine.keys import Keyed, assign_keys
+from spark_imbal.engine.holding import make_room
+from spark_imbal.engine.keys import Keyed, assign_keys, take_cohorts
 from spark_imbal.engine.made_rows import sample_and_mark, unite_with_made
-from spark_imbal.engine.naming import pick_columns
+from spark_imbal.engine.naming import PREFIX, pick_columns
+from spark_imbal.engine.new_rows import ENDS
+from spark_imbal.engine.queries import put_column, put_struct
 from spark_imbal.engine.table import Table
-from spark_imbal.kernels.blocks import take
+from spark_imbal.kernels.blocks import Block, take
 from spark_imbal.kernels.random.boundaries import find_lowest, places
 
 SAMPLER = {
@@ -47,40 +47,32 @@ class Sampler(TrainOnly):
 
     _grows: ClassVar[bool] = False
 
-    @property
-    def _takes_held(self) -> bool:
-        """Whether it gives held rows for held rows. Any other sampler gives a DataFrame for them."""
-        return self._samples_held() and not self._given(ADDS_ROWS)
-
-    def _samples_held(self) -> bool:
-        """Whether ``_resample`` works on held rows."""
-        return False
-
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
-        """The new table. ``final`` is each cohort's target, for a sampler that has targets."""
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
+        """The new table. ``final_sizes`` is each cohort's target, for a sampler that has targets."""
         raise NotImplementedError
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
         """Refuse, before any sampling, what the counts show cannot work."""
 
     def _apply(self, dataset: DataFrame) -> DataFrame:
-        if isinstance(dataset, Held) and not self._takes_held:
-            dataset = to_frame(dataset)
         return sample_and_mark(self._transform, dataset)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         table = self._table(dataset)
-        final = table.sizes
+        final_sizes = table.sizes
         if "ratio" in self.settings:
             targets = final_counts(table.counts, self._grows, self.getRatio(), self.getCounts())
             if targets == table.counts:
                 log.info("%s changes nothing: the counts %s already meet its target", type(self).__name__, targets)
                 return self._unchanged(table)
-            final = table.share_out(list(targets.values()))
+            final_sizes = table.share_out(list(targets.values()))
             log.info("%s: %s becomes %s", type(self).__name__, table.counts, targets)
-        self._check(table, final)
+        self._check(table, final_sizes)
+        roomy = make_room(dataset, final_sizes.sum() / table.rows)
+        if roomy is not dataset:
+            table = self._table(roomy)
         with assign_keys(table, self.getSeed(), "sample") as rows:
-            return self._resample(rows, final)
+            return self._resample(rows, final_sizes)
 
     def _table(self, df: DataFrame) -> Table:
         """The input, checked against the settings and counted."""
@@ -93,41 +85,34 @@ class Sampler(TrainOnly):
 
     def _unchanged(self, table: Table) -> DataFrame:
         """The real rows, with the optional outputs."""
-        key = self.getIdCol()
-        return _append(table.originals(), self._outputs(key, key, added=False))
-
-    def _with_added(self, table: Table, added: DataFrame) -> DataFrame:
-        """``added`` has the table's columns and, with an id, the ids of each row's ``parent`` and ``neighbor``."""
-        flagged = _append(added, self._outputs("parent", "neighbor", added=True)).drop("parent", "neighbor")
-        return unite_with_made(self._unchanged(table), flagged)
-
-    def _outputs(self, parent: str, neighbor: str, added: bool) -> list[Column]:
-        """The values of syntheticCol and originCol. ``parent`` and ``neighbor`` name the columns of ids."""
-        outputs = {}
+        rows = table.originals()
         if name := self._get("syntheticCol"):
-            outputs[name] = F.lit(added)
+            rows = put_column(rows, name, False)
         if name := self._get("originCol"):
-            ends = F.struct(column(parent).alias("parent"), column(neighbor).alias("neighbor"))
-            outputs[name] = F.when(F.lit(added), ends).otherwise(None)
-        # The union names its columns after the original rows', so the added rows' need no names that could clash.
-        if added:
-            return list(outputs.values())
-        return [value.alias(name) for name, value in outputs.items()]
-
-
-def _append(rows: DataFrame, outputs: list[Column]) -> DataFrame:
-    if not outputs:
+            rows = put_struct(rows, name, dict.fromkeys(ENDS, self.getIdCol()), is_null=True)
         return rows
-    return rows.select("*", *outputs)
+
+    def _with_added(self, table: Table, added: DataFrame, ends: Sequence[str] = ENDS) -> DataFrame:
+        """``added`` has the table's columns. With an id, ``ends`` name those of each row's parent and neighbour."""
+        # The union names its columns after the original rows', so the added rows' take names that cannot clash.
+        if self._get("syntheticCol"):
+            added = put_column(added, f"{PREFIX}synthetic", True)
+        if self._get("originCol"):
+            added = put_struct(added, f"{PREFIX}origin", dict(zip(ENDS, ends)))
+        return unite_with_made(self._unchanged(table), added.drop(*ENDS))
 
 
-def with_lowest(rows: Keyed, stats: RowStats, final: np.ndarray) -> tuple[DataFrame, int]:
+def with_lowest(rows: Keyed, stats: RowStats, final_sizes: np.ndarray) -> tuple[DataFrame, int]:
     """The table with each cohort cut to its rows of the lowest ``rank``, and how many rows that falls short by."""
-    cut = np.flatnonzero(final < rows.table.sizes).tolist()
-    cohorts = len(final)
+    is_cut = final_sizes < rows.table.sizes
+    cohorts = len(final_sizes)
     sizes = stats.blocks.total(lambda block: np.bincount(block["cohort"], minlength=cohorts))
-    kept = find_lowest(stats.blocks, lambda block: places(block["cohort"], block["key"], block["rank"]), sizes, final)
+
+    def order(block: Block) -> np.ndarray:
+        return places(block["cohort"], block["key"], block["rank"])
+
+    kept = find_lowest(stats.blocks, order, sizes, final_sizes)
     keys = stats.to_frame("key", select=lambda block: take(block, kept(block)))
     chosen = pick_columns(rows.frame.join(keys, "key", "semi"), rows.frame.columns)
-    sample = rows.table.restore(rows.frame.where(~is_among("cohort", cut)).union(chosen))
-    return sample, int(np.maximum(final - sizes, 0)[cut].sum())
+    sample = rows.table.restore(take_cohorts(rows.frame, np.flatnonzero(~is_cut)).union(chosen))
+    return sample, int(np.maximum(final_sizes - sizes, 0)[is_cut].sum())

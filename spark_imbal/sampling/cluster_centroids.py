@@ -10,8 +10,7 @@ from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.settings import Setting, one_of
 from spark_imbal.engine.draws import with_allocation
-from spark_imbal.engine.frames import is_among
-from spark_imbal.engine.keys import Keyed
+from spark_imbal.engine.keys import Keyed, take_cohorts
 from spark_imbal.engine.naming import PREFIX, pick_columns
 from spark_imbal.engine.new_rows import RowMaker
 from spark_imbal.engine.table import Table
@@ -60,11 +59,11 @@ class ClusterCentroids(NeighbourSampler):
         ),
     }
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
         if table.features.sparse and self.getVoting() == "soft":
             raise ImbalError("The mean of sparse vectors is not sparse. Use voting='hard'.")
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         maker = RowMaker(table)
         seed = rows.salt
@@ -83,12 +82,12 @@ class ClusterCentroids(NeighbourSampler):
             yield from centres.select(maker.names).to_batches()
 
         # An exact draw says how many centres each cell gets, so that their total is exact too.
-        allocations = [([1, 0], [kept, size - kept]) for kept, size in zip(final, table.sizes)]
+        allocations = [([1, 0], [kept, size - kept]) for kept, size in zip(final_sizes, table.sizes)]
         frame = maker.portable(with_allocation(rows, allocations, _DRAWN))
-        is_cut = final < table.sizes
-        clustered_rows = np.maximum(LIMITS.rows_for_centre * final, LIMITS.sample_rows)
+        is_cut = final_sizes < table.sizes
+        clustered_rows = np.maximum(LIMITS.rows_for_centre * final_sizes, LIMITS.sample_rows)
         shares = np.where(is_cut, np.minimum(clustered_rows / table.sizes, 1), 0.0)
         search = self._search(rows, carries_rows=True)
-        made = search.in_cells_of_cohorts(frame, shares, f"{_DRAWN} = 1", find_centres, maker.schema)
-        whole_cohorts = pick_columns(rows.frame.where(~is_among("cohort", np.flatnonzero(is_cut))), table.columns)
+        made = search.in_cells_of_cohorts(frame, shares, _DRAWN, find_centres, maker.schema)
+        whole_cohorts = pick_columns(take_cohorts(rows.frame, np.flatnonzero(~is_cut)), table.columns)
         return table.restore(whole_cohorts.union(maker.restore(made)))

@@ -20,7 +20,7 @@ class _Condenser(NeighbourSampler):
         """A test for the rows of a cell that stay, which include all those of the class ``spared``."""
         raise NotImplementedError
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         judge = self._make_judge(smallest_class(table))
         with self._search(rows).verdicts(judge, 1) as kept:

@@ -44,7 +44,7 @@ class InstanceHardnessThreshold(Sampler):
         "numFolds": Setting(5, "Each row is judged by a model of the other folds.", whole(2, 100)),
     }
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
         needed = _FEWEST_ROWS_IN_FOLD * self.getNumFolds()
         if table.rows < needed:
             raise ImbalError(
@@ -52,10 +52,10 @@ class InstanceHardnessThreshold(Sampler):
                 f" {needed}. Use fewer folds, or a random sampler."
             )
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         sample = DriverSample(rows, standardise=True)
         sureness = OutOfFold(sample.space, sample.table, rows.table.class_of, self.getNumFolds(), rows.salt)
-        cut = np.flatnonzero(final < rows.table.sizes)
+        cut = np.flatnonzero(final_sizes < rows.table.sizes)
         with sample.measure(cut, rank=lambda part: -sureness(part)) as stats:
-            kept, _ = with_lowest(rows, stats, final)
+            kept, _ = with_lowest(rows, stats, final_sizes)
         return kept

@@ -1,12 +1,16 @@
 """The warning that a sampler without targets has all but emptied a class."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.scarcity import FEW_ROWS
-from spark_imbal.engine.blocks import RowStats
+from spark_imbal.engine.blocks import RowStats, fold_chunks
+from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.table import Table
 
 
@@ -19,10 +23,15 @@ def count_by_class(table: Table, stats: RowStats) -> np.ndarray:
 
 def count_distinct_by_class(table: Table, rows: DataFrame) -> np.ndarray:
     """The rows of each class in a table of ``key`` and ``cohort``, which may name a row twice. It runs a job."""
-    counts = np.zeros(len(table.classes), dtype=np.int64)
-    for cohort, found in rows.select("key", "cohort").distinct().groupBy("cohort").count().collect():
-        counts[table.class_of[cohort]] += found
-    return counts
+    class_of = table.class_of
+    classes = len(table.classes)
+
+    def count(chunks: Iterator[pa.Table]) -> np.ndarray:
+        parts = (np.bincount(class_of[chunk["cohort"].to_numpy()], minlength=classes) for chunk in chunks)
+        return sum(parts, np.zeros(classes, dtype=np.int64))
+
+    distinct = pick_columns(rows, ["key", "cohort"]).distinct()
+    return fold_chunks(distinct, count, LIMITS.fewest_streams, state_bytes=1)
 
 
 def find_lost_classes(sizes: np.ndarray, removed: np.ndarray, fewest: int = FEW_ROWS) -> np.ndarray:

@@ -48,23 +48,23 @@ class NearMiss(NeighbourSampler):
         "variant": Setting(1, "Which of the three rules to use.", one_of(1, 2, 3)),
     }
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
         if self.isSet("m") and self.getVariant() != 3:
             warn_of_unused("m", "only variant 3 makes a shortlist")
         minority = _find_minority_cohorts(table)
         label = table.classes[smallest_class(table)]
-        for cohort in np.flatnonzero(final < table.sizes).tolist():
+        for cohort in np.flatnonzero(final_sizes < table.sizes).tolist():
             own = minority.get(table.stratum_of[cohort])
             size = 0 if own is None else table.sizes[own]
             place = f"Class {label!r}{table.describe_stratum(cohort)}"
             self._require_neighbours(place, size, "k", holds_query=own == cohort)
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         search = self._search(rows)
         variant = self.getVariant()
         minority = _find_minority_cohorts(table)
-        cut = np.flatnonzero(final < table.sizes).tolist()
+        cut = np.flatnonzero(final_sizes < table.sizes).tolist()
         joins = [NeighbourJoin([cohort], [minority[table.stratum_of[cohort]]]) for cohort in cut]
         candidates = self._shortlist(search, joins) if variant == 3 else None
 
@@ -76,7 +76,7 @@ class NearMiss(NeighbourSampler):
             return graph.stats(rank=distance)
 
         with search.row_stats(joins, self.getK(), rank, candidates, farthest=variant == 2) as stats:
-            sample, short = with_lowest(rows, stats, final)
+            sample, short = with_lowest(rows, stats, final_sizes)
         if short:
             warnings.warn(f"NearMiss 3 ends {short:,} rows below its target. Raise m to shortlist more.", stacklevel=2)
         return sample

@@ -42,7 +42,7 @@ class NeighbourhoodCleaningRule(NeighbourSampler):
         ),
     }
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         search = self._search(rows)
         spared = smallest_class(table)

@@ -4,12 +4,12 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.errors import ImbalError, warn_of_unused
-from spark_imbal.core.schema import sql_for_column
 from spark_imbal.core.settings import FEATURES, FLAG, Setting, number
 from spark_imbal.engine.draws import draw_rows
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.made_rows import unite_with_made
 from spark_imbal.engine.naming import pick_columns
+from spark_imbal.engine.queries import read_column
 from spark_imbal.engine.table import Table
 from spark_imbal.sampling.base import ADDS_ROWS, SAMPLER, TARGETS, Sampler
 from spark_imbal.sampling.smoothing import smooth_copies
@@ -33,21 +33,19 @@ class RandomUnderSampler(Sampler):
 
     settings = {**SAMPLER, **TARGETS, "replacement": Setting(False, "Whether a row can be drawn twice.", FLAG)}
 
-    def _samples_held(self) -> bool:
-        return not self.getReplacement()
-
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
-        with_replacement = np.zeros(len(final), dtype=bool)
+        with_replacement = np.zeros(len(final_sizes), dtype=bool)
         if self.getReplacement():
             # In every stratum of a class that shrinks, even one that happens to keep its size.
-            with_replacement = np.isin(table.class_of, table.class_of[final < table.sizes])
-        drawn = draw_rows(rows, final.tolist(), with_replacement.tolist())
+            with_replacement = np.isin(table.class_of, table.class_of[final_sizes < table.sizes])
+        drawn = draw_rows(rows, final_sizes.tolist(), with_replacement.tolist())
         if "copy" not in drawn.columns:
             return table.restore(drawn)
         # A row's second draw is a copy of its first.
-        copies = pick_columns(drawn.where("copy > 0"), table.columns)
-        return unite_with_made(table.restore(drawn.where("copy = 0")), copies)
+        copy = read_column(drawn, "copy")
+        copies = pick_columns(drawn.where(copy > 0), table.columns)
+        return unite_with_made(table.restore(drawn.where(copy == 0)), copies)
 
 
 class RandomOverSampler(Sampler):
@@ -87,10 +85,7 @@ class RandomOverSampler(Sampler):
     def _reads_features(self) -> bool:
         return self.getShrinkage() > 0
 
-    def _samples_held(self) -> bool:
-        return not self._reads_features()
-
-    def _check(self, table: Table, final: np.ndarray) -> None:
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
         features = table.features
         if not self._reads_features():
             for name in self._given(FEATURES):
@@ -100,14 +95,12 @@ class RandomOverSampler(Sampler):
         elif not features.numeric and features.width == len(features.nominal_slots):
             raise ImbalError("shrinkage moves numeric features, but all of these are categories. Leave it out.")
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
-        added = final - table.sizes
+        added = final_sizes - table.sizes
         if self._reads_features():
             return self._with_added(table, smooth_copies(rows, added, self.getShrinkage()))
         copies = draw_rows(rows, added.tolist(), [True] * len(added))
-        ends = []
-        if self.getOriginCol():
-            # A copy's parent and its neighbour are both the row that it copies.
-            ends = [f"{sql_for_column(table.names[self.getIdCol()])} as {end}" for end in ("parent", "neighbor")]
-        return self._with_added(table, pick_columns(copies, table.columns, *ends))
+        # A copy's parent and its neighbour are both the row that it copies.
+        own_id = table.names.get(self.getIdCol(), "")
+        return self._with_added(table, pick_columns(copies, table.columns), ends=[own_id, own_id])

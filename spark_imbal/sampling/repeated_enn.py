@@ -21,7 +21,7 @@ class _EditedInRounds(NeighbourSampler):
         """The number of neighbours in each round."""
         raise NotImplementedError
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         spared = smallest_class(table)
         ks = self._list_ks()

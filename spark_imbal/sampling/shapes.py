@@ -1,4 +1,7 @@
-"""The two shapes of a neighbour sampler: a synthesiser weighs parents, and a cleaner rejects rows."""
+"""The two shapes of a neighbour sampler: a synthesiser weighs parents, and a cleaner rejects rows.
+
+``Interpolator`` is the base of ``Synthesiser``, and of any sampler that chooses its parents in another way.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,12 +36,12 @@ class Interpolator(NeighbourSampler):
         """The rows that get children, and how many each. ``added`` is each cohort's number of new rows."""
         raise NotImplementedError
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
-        for cohort in np.flatnonzero(final > table.sizes).tolist():
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
+        for cohort in np.flatnonzero(final_sizes > table.sizes).tolist():
             self._require_neighbours(table.describe(cohort), table.sizes[cohort], "k")
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
-        added = final - rows.table.sizes
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
+        added = final_sizes - rows.table.sizes
         search = self._search(rows, carries_rows=True)
         parents = self._choose_parents(search, added)
         return self._with_added(rows.table, synthesise(search, parents, self.getK()))
@@ -46,9 +49,11 @@ class Interpolator(NeighbourSampler):
     def _share_among_parents(self, search: Search, stats: RowStats, added: np.ndarray, *carried: str) -> Parents:
         """Share the new rows among the rows of ``stats`` in proportion to their ``weight``.
 
-        The parents keep the columns of ``stats`` that are named in ``carried``.
+        Each row's number of children is its ``times``. The parents keep the columns of ``stats`` named in ``carried``.
         """
         table = search.table
+        # A tier is the rows of one cohort that have one weight. The driver shares the children among the tiers, and so
+        # must hold them all.
         most = LIMITS.distinct_weights
         tiers = stats.blocks.total(lambda block: Tiers.of(block, most))
         if len(tiers.codes) > most:
@@ -111,9 +116,9 @@ class Synthesiser(Interpolator):
         self._require_hook(Synthesiser, "weigh")
         return super()._transform(dataset)
 
-    def _check(self, table: Table, final: np.ndarray) -> None:
-        super()._check(table, final)
-        self._require_in_strata(table, np.flatnonzero(final > table.sizes).tolist(), self._weighed_among)
+    def _check(self, table: Table, final_sizes: np.ndarray) -> None:
+        super()._check(table, final_sizes)
+        self._require_in_strata(table, np.flatnonzero(final_sizes > table.sizes).tolist(), self._weighed_among)
 
     def _choose_parents(self, search: Search, added: np.ndarray) -> Parents:
         with self._weigh_rows(search, added) as stats:
@@ -178,7 +183,7 @@ class Cleaner(NeighbourSampler):
         self._require_hook(Cleaner, "reject")
         return super()._transform(dataset)
 
-    def _resample(self, rows: Keyed, final: np.ndarray) -> DataFrame:
+    def _resample(self, rows: Keyed, final_sizes: np.ndarray) -> DataFrame:
         table = rows.table
         cohorts = list(range(len(table.sizes)))
         if not self._cleans_smallest:

@@ -12,6 +12,7 @@ from spark_imbal.engine.frames import join_batches, map_batches
 from spark_imbal.engine.keys import Keyed
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.new_rows import RowMaker
+from spark_imbal.engine.queries import put_column
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.neighbours.interpolation import with_numbers
 from spark_imbal.kernels.neighbours.space import deviations_of
@@ -28,7 +29,7 @@ def smooth_copies(rows: Keyed, added: np.ndarray, shrinkage: float) -> DataFrame
 
     def add_noise(parts: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
         for part in parts:
-            keys = mix(part["key"].to_numpy(), part["copy"].to_numpy())
+            keys = mix(part["key"].to_numpy(), part["copy"].to_numpy().astype(np.int64, copy=False))
             # The inverse of the normal distribution turns a uniform number into a normal one.
             noise = ndtri(uniform(keys, np.arange(spreads.shape[1])[:, None]))
             # It has a row for each feature, so that each new column lies in one piece.
@@ -40,8 +41,9 @@ def smooth_copies(rows: Keyed, added: np.ndarray, shrinkage: float) -> DataFrame
             yield from new.to_batches()
 
     copies = draw_rows(rows, added.tolist(), [True] * len(added))
-    copy_number = "copy" if "copy" in copies.columns else "0L as copy"
-    numbered = maker.portable(pick_columns(copies, table.columns, "cohort", "key", copy_number))
+    if "copy" not in copies.columns:
+        copies = put_column(copies, "copy", 0)
+    numbered = maker.portable(pick_columns(copies, [*table.columns, "cohort", "key", "copy"]))
     noisy = map_batches(numbered, lambda batches: add_noise(join_batches(batches)), maker.schema_with_ends)
     return maker.restore(noisy)
 

@@ -32,9 +32,6 @@ class SMOTE(Synthesiser):
     def weigh(self, classes: np.ndarray, neighbour_classes: np.ndarray, distances: np.ndarray) -> np.ndarray:
         return np.ones(len(classes))
 
-    def _samples_held(self) -> bool:
-        return type(self).weigh is SMOTE.weigh
-
     def _choose_parents(self, search: Search, added: np.ndarray) -> Parents:
         # Equal weights need no search, unless a subclass has changed them.
         if type(self).weigh is SMOTE.weigh:

@@ -6,7 +6,9 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.settings import Rule, Setting
-from spark_imbal.engine.frames import is_among
+from spark_imbal.engine.keys import take_cohorts
+from spark_imbal.engine.naming import pick_columns
+from spark_imbal.engine.queries import take_pairs
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.neighbours.graph import NeighbourGraph
 from spark_imbal.neighbours.search import Search
@@ -51,13 +53,15 @@ class TomekLinks(Cleaner):
             def note(graph: NeighbourGraph) -> Block:
                 other = graph.neighbours[:, 0]
                 is_rejected = reject(*graph.surroundings)
-                return graph.stats(is_rejected, other=graph.keys[other], other_class=graph.classes[other])
+                # The exclusive or of two keys is the same from either end, so it names the pair.
+                pair = graph.keys[graph.queries] ^ graph.keys[other]
+                return graph.stats(is_rejected, pair=pair, other=graph.keys[other], other_class=graph.classes[other])
 
             def select_named(block: Block) -> Block:
                 return {"key": block["other"][block["other_class"] == largest]}
 
             with search.row_stats(search.against_all(np.flatnonzero(table.class_of != largest)), 1, note) as stats:
-                ends = stats.to_frame("key", "cohort", "other", joined=False)
+                ends = stats.to_frame("key", "cohort", "pair", joined=False)
                 named = stats.to_frame("key", select=select_named)
                 count = stats.blocks.total(lambda block: len(select_named(block)["key"]))
                 at_most = count_by_class(table, stats)
@@ -65,11 +69,9 @@ class TomekLinks(Cleaner):
             if count:
                 joins = [replace(join, most_queries=count) for join in search.against_all(range(len(table.sizes)))]
                 with search.row_stats(joins, 1, note, named) as stats:
-                    ends = ends.union(stats.to_frame("key", "cohort", "other", joined=False))
-        # The exclusive or of two keys is the same from either end, so it names the pair. A link has both its ends.
-        ends = ends.selectExpr("*", "count(*) over (partition by key ^ other) = 2 as is_link")
-        links = ends.where("is_link").where(is_among("cohort", cohorts))
+                    ends = ends.union(stats.to_frame("key", "cohort", "pair", joined=False))
+        links = take_cohorts(take_pairs(ends, "pair"), cohorts)  # A link has both its ends.
         # Counting the links runs the searches again on a large table, so it is done only where a class is at risk.
         if np.isin(find_lost_classes(table.class_sizes, at_most), table.class_of[cohorts]).any():
             warn_of_lost_classes(table, count_distinct_by_class(table, links))
-        return links.select("key")
+        return pick_columns(links, ["key"])

@@ -14,9 +14,10 @@ from spark_imbal.decisions.threshold import Threshold
 from spark_imbal.decisions.weighter import ClassWeighter
 from spark_imbal.engine.holding import hold, to_frame
 from spark_imbal.kernels.trees.members import SparkMember
+from spark_imbal.sampling.base import Sampler
 from spark_imbal.workflow.phases import open_policies
 
-_DECISIONS = (ClassWeighter, HeldOutEstimator, HeldOutModel, MinimumRisk, Threshold)
+_ALWAYS = (Sampler, ClassWeighter, HeldOutEstimator, HeldOutModel, MinimumRisk, Threshold)
 
 
 def can_take_held(stages: Iterable[Any]) -> bool:
@@ -30,7 +31,7 @@ def _takes_held(stage: Any) -> bool:
         return False
     if isinstance(stage, ClassifierModel):
         return not isinstance(stage._learned.members[0], SparkMember)
-    return isinstance(stage, _DECISIONS) or getattr(stage, "_takes_held", False)
+    return isinstance(stage, _ALWAYS) or getattr(stage, "_takes_held", False)
 
 
 def hold_for(stages: Iterable[Any], df: DataFrame, rows: int) -> DataFrame:
