@@ -44,10 +44,10 @@ def rename_columns(df: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def pick_columns(df: DataFrame, names: Iterable[str], *expressions: str) -> DataFrame:
-    """Columns by their inner names, and then SQL expressions."""
+    """Columns by their inner names, and then SQL expressions. For a held table, those can only be names too."""
     names = list(names)
-    if isinstance(df, Held) and not expressions:
-        return df.keep(names)
+    if isinstance(df, Held):
+        return df.keep([*names, *expressions])
     if len(names) > _MANY:
         # Each name is a call to the JVM and a run of its parser, so it is quicker to name the few that are left out.
         own = df.columns
