@@ -5,6 +5,10 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from spark_imbal.core.held import Held
 
 
 def blobs(sizes=(200, 30), features=3, shift=1.5, seed=0, labels=None):
@@ -72,3 +76,21 @@ def spell_out(value):
     if isinstance(value, np.ndarray):
         return repr(value.tolist())
     return repr(value)
+
+
+def held_table(table):
+    """A pandas or Arrow table as a held one, on which a sampler needs no Spark at all."""
+    rows = pa.table(table).replace_schema_metadata()
+    return Held(rows, from_arrow_schema(rows.schema), None, None)
+
+
+def resample(sampler, table):
+    """A sampler's result in pandas, made without Spark. The contract suite checks that Spark gives the same rows."""
+    return sampler.transform(held_table(table)).values.to_pandas()
+
+
+def children(sampler, table):
+    """The rows that ``resample`` adds, with the ids of each one's ``parent`` and ``neighbor``."""
+    sample = sampler.copy().setOriginCol("origin").transform(held_table(table)).values
+    made = sample.filter(sample["origin"].is_valid()).flatten().to_pandas()
+    return made.rename(columns=lambda name: name.removeprefix("origin."))

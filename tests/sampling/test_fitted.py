@@ -5,42 +5,40 @@ from collections import Counter
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 from imblearn import over_sampling
 from pyspark.ml.linalg import Vectors
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
-from tables import blobs, counts, names, values
+from tables import blobs, children, names, resample, rows
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.engine.holding import hold, to_frame
 from spark_imbal.workflow.recipes import Recipe, Task
 
 PLAIN = {"inputCols": names(), "standardization": False, "idCol": "id"}
 EXACT = PLAIN | {"knn": "exact"}
 
 
-def children(sampler, df):
-    return sampler.setOriginCol("origin").transform(df).where("origin is not null").select("x0", "origin.*").toPandas()
-
-
 @pytest.mark.parametrize(("search", "right"), [(EXACT, 1), (PLAIN | {"knn": "approximate", "cellSize": 200}, 0.99)])
-def test_condensed_rows_classify_the_dropped_ones(small_table, search, right):
+def test_condensed_rows_classify_the_dropped_ones(search, right):
     table = blobs((900, 80, 400), shift=3)
-    kept = table.id.isin(values(si.CondensedNearestNeighbour(**search).transform(small_table(table))))
+    kept = table.id.isin(resample(si.CondensedNearestNeighbour(**search), table).id)
     x, y = table[names()].to_numpy(), table.label.to_numpy()
     assert kept[y == 1].all() and kept.mean() < 0.4
     assert (y[kept][cdist(x[~kept], x[kept]).argmin(axis=1)] == y[~kept]).mean() >= right
 
 
 @pytest.mark.parametrize("voting", ["soft", "hard"])
-def test_centroids_are_the_means_of_far_clusters_or_their_most_central_rows(small_table, voting):
+def test_centroids_are_the_means_of_far_clusters_or_their_most_central_rows(voting):
     table = blobs((200, 4))
     table["x0"] += 100 * (table.id % 4)
     table.loc[5, "x1"] = np.nan
     with LIMITS.changed(rows_for_centre=100):
-        sample = si.ClusterCentroids(**EXACT, voting=voting).transform(small_table(table)).toPandas()
+        sample = resample(si.ClusterCentroids(**EXACT, voting=voting), table)
     found, clusters = sample[sample.label == 0].sort_values("x0"), table[table.label == 0].groupby(table.id % 4)
     assert sorted(sample.id[sample.label == 1]) == [200, 201, 202, 203]
     if voting == "soft":
@@ -61,22 +59,22 @@ def test_centroids_from_thinned_cells_are_exact_in_number_and_nearer_than_a_draw
     assert ours < 0.9 * drawn
 
 
-def test_hardness_keeps_the_rows_far_from_the_rare_class_and_sees_no_label_in_gaps(small_table):
+def test_hardness_keeps_the_rows_far_from_the_rare_class_and_sees_no_label_in_gaps():
     table = blobs((900, 300), shift=2.5)
     table.loc[table.id % 2 == 0, "x1"] = np.nan
     sampler = si.InstanceHardnessThreshold(inputCols=names())
-    kept = table[table.id.isin(values(sampler.transform(small_table(table))))]
+    kept = table[table.id.isin(resample(sampler, table).id)]
     common = kept[kept.label == 0]
     assert Counter(kept.label) == {0: 300, 1: 300} and common.x0.quantile(0.95) < 0.8 < table.x0[:900].quantile(0.85)
     assert 0.3 < common.x1.isna().mean() < 0.7
 
 
-def test_k_means_smote_stays_inside_the_clusters_where_the_class_is_common(small_table):
+def test_k_means_smote_stays_inside_the_clusters_where_the_class_is_common():
     table = blobs((300, 45), shift=0)
     island = np.where(table.label == 1, table.id % 3, 0)  # Island 0 holds the majority, and island 2 is the wider.
     table[names()] *= np.where(island == 2, 3, 1)[:, None]
     table["x0"] += 200 * island
-    made = children(si.KMeansSMOTE(**EXACT, numClusters=3, k=14, densityExponent=1), small_table(table))
+    made = children(si.KMeansSMOTE(**EXACT, numClusters=3, k=14, densityExponent=1), table)
     assert list(island[made.parent]) == list(island[made.neighbor]) and len(made) == 255
     oracle = over_sampling.KMeansSMOTE(kmeans_estimator=3, density_exponent=1, random_state=0)
     theirs = oracle.fit_resample(table[names()], table.label)[0].x0[345:]
@@ -85,20 +83,21 @@ def test_k_means_smote_stays_inside_the_clusters_where_the_class_is_common(small
         assert (made.parent[island[made.parent] == place].value_counts() - share).abs().max() < 1
 
 
-def test_k_means_smotes_neighbours_do_not_cross_into_a_touching_cluster(spark):
-    df = spark.range(240).selectExpr("id", "if(id < 200, 500d, id - 200) as x0", "id >= 200 as label")
-    made = children(si.KMeansSMOTE(inputCols=["x0"], idCol="id", numClusters=3, k=10), df)
+def test_k_means_smotes_neighbours_do_not_cross_into_a_touching_cluster():
+    ids = np.arange(240)
+    table = pd.DataFrame({"id": ids, "x0": np.where(ids < 200, 500.0, ids - 200), "label": ids >= 200})
+    made = children(si.KMeansSMOTE(inputCols=["x0"], idCol="id", numClusters=3, k=10), table)
     crossed = [cut for cut in range(205, 236) if ((made.parent < cut) != (made.neighbor < cut)).any()]
     assert len(crossed) == 30
     with pytest.raises(si.ImbalError, match="No cluster has both 31 rows of class True.*Lower balanceThreshold or k"):
-        si.KMeansSMOTE(inputCols=["x0"], numClusters=3, k=30).transform(df)
+        resample(si.KMeansSMOTE(inputCols=["x0"], numClusters=3, k=30), table)
 
 
-def test_svm_smotes_parents_are_support_vectors_and_the_safe_ones_move_outward(small_table):
+def test_svm_smotes_parents_are_support_vectors_and_the_safe_ones_move_outward():
     table = blobs((300, 70), shift=2)
     x, y = table[names()].to_numpy(), table.label.to_numpy()
     with LIMITS.changed(sample_rows=1000, svm_rows=1000):
-        made = children(si.SVMSMOTE(**EXACT), small_table(table))
+        made = children(si.SVMSMOTE(**EXACT), table)
     rivals = (y[NearestNeighbors(n_neighbors=10).fit(x).kneighbors(return_distance=False)] == 0).sum(axis=1)
     assert set(made.parent) == {row for row in SVC().fit(x, y).support_ if y[row] == 1 and rivals[row] < 10}
     steps = (made.x0 - x[made.parent, 0]) / (x[made.neighbor, 0] - x[made.parent, 0])
@@ -106,26 +105,26 @@ def test_svm_smotes_parents_are_support_vectors_and_the_safe_ones_move_outward(s
     assert 0 < safe.mean() < 1 and steps[safe].between(-0.5, 0).all() and steps[~safe].between(0, 1).all()
 
 
-def test_shrinkage_adds_imbalanced_learns_noise(small_table):
+def test_shrinkage_adds_imbalanced_learns_noise():
     table = blobs((4000, 50)).assign(x1=lambda table: table.x1 * 30, word="a")
-    sampler = si.RandomOverSampler(inputCols=[*names(), "word"], idCol="id", originCol="origin", shrinkage=2)
-    made = sampler.transform(small_table(table)).where("id is null").select("*", "origin.parent").toPandas()
+    sampler = si.RandomOverSampler(inputCols=[*names(), "word"], idCol="id", shrinkage=2)
+    made = children(sampler, table)
     oracle = over_sampling.RandomOverSampler(shrinkage=2, random_state=0)
     theirs = oracle.fit_resample(table[names()], table.label)[0].to_numpy()[4050:]
     noise = made[names()].to_numpy() - table[names()].to_numpy()[made.parent]
     their_noise = theirs - table[names()].to_numpy()[oracle.sample_indices_[4050:]]
-    assert len(made) == 3950 and set(made.word) == {"a"}
+    assert len(made) == 3950 and set(made.word) == {"a"} and made.id.isna().all()
     assert noise.std(axis=0) == pytest.approx(their_noise.std(axis=0), rel=0.05)
     assert np.abs(np.corrcoef(noise.T) - np.eye(3)).max() < 0.06 and len(set(made.x0)) == 3950
 
 
-def test_a_random_over_sampler_gets_features_only_with_shrinkage(small_table):
+def test_a_random_over_sampler_gets_features_only_with_shrinkage():
     task, chosen = Task("label", names()), {"inputCols": ["x0"]}
     for settings, expected in [(chosen, [None, ["x0"]]), ({"shrinkage": 1}, [names(), names()])]:
         stages = Recipe(sampler="random-over", set=settings).make_pipeline(task).getStages()
         assert [stage.getInputCols() for stage in stages] == expected
     with pytest.warns(UserWarning, match="inputCols has no effect"):
-        si.RandomOverSampler(inputCols=["x0"]).transform(small_table(blobs()))
+        resample(si.RandomOverSampler(inputCols=["x0"]), blobs())
 
 
 @pytest.mark.parametrize("kind", ["typed", "dense", "sparse", pytest.param("array", marks=pytest.mark.slow)])
@@ -152,9 +151,14 @@ def test_every_kind_of_feature(small_table, kind):
         assert si.evaluate(si.SMOTEBoostClassifier(numEstimators=2).fit(df).transform(df)).metrics["accuracy"] > 0.8
     else:
         samplers.append(smoothed)
+    with LIMITS.changed(held_rows=1000):
+        held = hold(df, len(data))
     for sampler in samplers:
         sample = sampler.transform(df)
-        assert sample.dtypes == df.dtypes and counts(sample) == dict.fromkeys(range(3), 90 if sampler._grows else 30)
+        found = sample.collect()
+        assert sorted(map(repr, found)) == rows(to_frame(sampler.transform(held)))
+        assert sample.dtypes == df.dtypes
+        assert Counter(row.label for row in found) == dict.fromkeys(range(3), 90 if sampler._grows else 30)
 
 
 def test_smote_boost_finds_more_of_the_rare_class_than_ada_boost(small_table):

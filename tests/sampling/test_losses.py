@@ -1,13 +1,15 @@
 """The warning that a class is all but gone."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
-from tables import counts
+from tables import resample
 
 import spark_imbal as si
-from spark_imbal.sampling.losses import find_lost_classes
+from spark_imbal.sampling.losses import count_distinct_by_class, find_lost_classes
 
 
 @pytest.mark.parametrize(
@@ -18,13 +20,11 @@ def test_a_class_is_lost_when_most_of_it_goes_and_under_ten_rows_stay(removed, l
 
 
 @pytest.fixture(scope="module")
-def buried(spark):
+def buried():
     """Each row of "lost" lies just beside a row of "common", and "rare" lies apart."""
-    return spark.range(560, numPartitions=1).selectExpr(
-        "case when id < 500 then id + id * id / 1e4 when id < 535 then (id - 500) * 14 + pow((id - 500) * 14, 2) / 1e4"
-        " + 0.01 else id * 9d end as x",
-        "case when id < 500 then 'common' when id < 535 then 'lost' else 'rare' end as label",
-    )
+    common = np.arange(500) + np.arange(500) ** 2 / 1e4
+    places = [common, common[:490:14] + 0.01, np.arange(535, 560) * 9]
+    return pd.DataFrame({"x": np.concatenate(places), "label": np.repeat(["common", "lost", "rare"], [500, 35, 25])})
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,13 @@ def buried(spark):
 def test_a_class_that_vanishes_is_named(buried, sampler):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        sample = sampler(inputCols=["x"]).transform(buried)
+        sample = resample(sampler(inputCols=["x"]), buried)
     messages = [str(each.message) for each in caught if "Sampling" in str(each.message)]
     assert [message.split(",")[0] for message in messages] == ["Sampling leaves none of the 35 rows of class 'lost'"]
-    assert counts(sample).keys() == {"common", "rare"}
+    assert set(sample.label) == {"common", "rare"}
+
+
+def test_a_row_that_several_tasks_name_is_counted_once(spark):
+    named = spark.range(0, 30, numPartitions=2).selectExpr("id % 10 as key", "bigint(id % 10 < 3) * 2 as cohort")
+    table = SimpleNamespace(class_of=np.array([0, 0, 1, 2]), classes=["a", "b", "c"])
+    assert count_distinct_by_class(table, named).tolist() == [7, 3, 0]

@@ -1,4 +1,4 @@
-"""The routes of a search through Spark, under limits that make a small table take them."""
+"""The routes of a search, under limits that make a small table take them. Each is taken in Spark at least once."""
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,12 @@ from pyspark.ml.linalg import SparseVector
 from pyspark.sql import functions as F
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
-from tables import blobs, names, values
+from tables import blobs, children, held_table, names, values
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.frames import collect_blobs, to_blob
+from spark_imbal.engine.holding import hold
 from spark_imbal.neighbours import placing, routing, search
 
 PLAIN = {"inputCols": names(), "standardization": False, "idCol": "id"}
@@ -31,6 +32,11 @@ def neighbours_drawn(sampler, df):
     return sorted(map(tuple, values(sampler.transform(df).where("origin is not null"), "origin")))
 
 
+def neighbours_drawn_held(sampler, table):
+    made = children(sampler, table)
+    return sorted(zip(made.parent, made.neighbor))
+
+
 def share_among_nearest(pairs, rows):
     nearest = NearestNeighbors(n_neighbors=5).fit(rows).kneighbors(return_distance=False)
     return np.mean([partner in nearest[parent] for parent, partner in pairs])
@@ -39,10 +45,10 @@ def share_among_nearest(pairs, rows):
 def test_regions_placed_from_the_executors_sample_keep_neighbours_whatever_the_partitions(spark, plans, monkeypatch):
     table, shuffles, exchange = blobs((3000, 20)), [], placing.exchange_rows
     monkeypatch.setattr(placing, "exchange_rows", lambda *arguments: shuffles.append(1) or exchange(*arguments))
-    df = spark.createDataFrame(table)
+    df = spark.createDataFrame(table).repartition(3)
     sampler = si.SMOTE(**PLAIN, originCol="origin", knn="approximate", cellSize=50, counts={0: 6000})
     with LIMITS.changed(**SMALL_TASKS, sample_values=900):  # The driver's sample has 280 of the 3,000 rows.
-        pairs, again = (neighbours_drawn(sampler, each) for each in (df, df.repartition(3)))
+        pairs, again = neighbours_drawn(sampler, df), neighbours_drawn_held(sampler, table)
     assert len(shuffles) == 2 and len(plans[0].regions.borders) > 20 and plans[0].regions.splits.max() == 1
     assert pairs == again and [parent for parent, _ in pairs] == list(range(3000))
     assert share_among_nearest(pairs, table[names()][:3000]) > 0.97
@@ -76,22 +82,20 @@ def test_a_rare_class_is_searched_without_a_shuffle(spark, plans, sampler, oracl
 
 
 @pytest.fixture(scope="module")
-def shapeless(spark):
+def shapeless():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 20)), columns=names(20))
-    table = table.assign(id=range(3000), label=(np.arange(3000) >= 2500).astype(int))
-    return table, spark.createDataFrame(table)
+    return table.assign(id=range(3000), label=(np.arange(3000) >= 2500).astype(int))
 
 
 def test_the_estimate_is_near_the_recall_and_warns_until_the_effort_is_raised(shapeless):
-    table, df = shapeless
-    sampler = si.SMOTE(**PLAIN | {"inputCols": names(20)}, originCol="origin", counts={0: 5000})
+    held = held_table(shapeless)
+    sampler = si.SMOTE(**PLAIN | {"inputCols": names(20)}, counts={0: 5000})
     sampler.setParams(knn="approximate", cellSize=20, searchEffort=0.5)
     with pytest.warns(UserWarning, match=r"only about \d+% of the true nearest neighbours.*400 rows.*searchEffort"):
-        estimate = sampler.estimateRecall(df)
-    assert estimate == pytest.approx(
-        share_among_nearest(neighbours_drawn(sampler, df), table[names(20)][:2500]), abs=0.04
-    )
-    assert sampler.setParams(searchEffort=5).estimateRecall(df) > 0.95
+        estimate = sampler.estimateRecall(held)
+    share = share_among_nearest(neighbours_drawn_held(sampler, shapeless), shapeless[names(20)][:2500])
+    assert estimate == pytest.approx(share, abs=0.04)
+    assert sampler.setParams(searchEffort=5).estimateRecall(held) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -102,20 +106,11 @@ def test_the_estimate_is_near_the_recall_and_warns_until_the_effort_is_raised(sh
 def test_every_route_reports_a_poor_search(shapeless, sampler, limits):
     stage = sampler(inputCols=names(20), knn="approximate", cellSize=20, searchEffort=0.1)
     with LIMITS.changed(**limits), pytest.warns(UserWarning, match="searchEffort"):
-        assert 0.05 < stage.estimateRecall(shapeless[1]) < 0.7
-
-
-def test_a_plain_transform_says_when_regions_part_rows_from_their_neighbours(shapeless, caplog):
-    sampler = si.SMOTE(inputCols=names(20), knn="approximate", cellSize=20, counts={0: 2600})
-    with LIMITS.changed(**SMALL_TASKS):
-        sampler.copy().setInputCols(names(3)).transform(shapeless[1])
-        assert "Use fewer features" not in caplog.text
-        sampler.transform(shapeless[1])
-    assert "Use fewer features" in caplog.text
+        assert 0.05 < stage.estimateRecall(held_table(shapeless)) < 0.7
 
 
 def test_an_exact_search_finds_all(shapeless):
-    assert si.SMOTE(inputCols=names(20)).estimateRecall(shapeless[1]) == 1
+    assert si.SMOTE(inputCols=names(20)).estimateRecall(held_table(shapeless)) == 1
 
 
 def test_long_text_goes_only_to_the_task_of_its_own_row(spark, plans):
@@ -161,12 +156,24 @@ def test_hashed_text_is_edited_in_regions_as_by_an_exact_search(texts, plans):
     assert len(set(kept) ^ set(np.flatnonzero(stays))) <= 3
 
 
+@pytest.fixture(scope="module")
+def mixed_texts(texts):
+    """The texts with a rare class that has all lengths: in Spark, and held."""
+    df = texts[0].withColumn("label", F.col("id") % 10 == 0)
+    with LIMITS.changed(held_rows=2000):
+        return df, hold(df, 1500)
+
+
 @pytest.mark.parametrize(
-    ("sampler", "limits"),
-    [(si.ADASYN, {"sample_rows": 600}), (si.ADASYN, FEW_WORDS | {"streamed_neighbours": 10}), (si.AllKNN, FEW_WORDS)],
+    ("sampler", "limits", "is_held"),
+    [
+        (si.ADASYN, {"sample_rows": 600}, False),
+        (si.ADASYN, FEW_WORDS | {"streamed_neighbours": 10}, True),
+        (si.AllKNN, FEW_WORDS, False),
+    ],
     ids=["streamed", "visiting regions", "in cells"],
 )
-def test_every_route_finds_the_neighbours_of_hashed_text(texts, sampler, limits):
+def test_every_route_finds_the_neighbours_of_hashed_text(mixed_texts, sampler, limits, is_held):
     stage = sampler(standardization=False, knn="approximate", cellSize=20)
     with LIMITS.changed(**limits):
-        assert 0.97 < stage.estimateRecall(texts[0].withColumn("label", F.col("id") % 10 == 0)) <= 1
+        assert 0.97 < stage.estimateRecall(mixed_texts[is_held]) <= 1

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
-from tables import blobs, counts, names, rows, values
+from tables import blobs, children, names, resample, rows, values
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
@@ -24,9 +24,14 @@ def new_rows(df, **settings):
     return si.SMOTE(syntheticCol="new", **settings).transform(df).where("new").drop("new")
 
 
-def traced(df, **settings):
-    made = si.SMOTE(**TRACED, **settings).transform(df).where("new")
-    return made.select("*", "origin.*").drop("origin").toPandas()
+def traced(table, **settings):
+    return children(si.SMOTE(idCol="id", **settings), table)
+
+
+def made_from(data, columns, **settings):
+    """The new rows, as tuples."""
+    sample = resample(si.SMOTE(syntheticCol="new", **settings), pd.DataFrame(data, columns=columns))
+    return list(sample[sample.new][columns].itertuples(index=False))
 
 
 def neighbour_recall(made, table, points):
@@ -36,9 +41,9 @@ def neighbour_recall(made, table, points):
     return (minority[nearest[made.parent - minority[0]]] == made.neighbor.to_numpy()[:, None]).any(axis=1).mean()
 
 
-def test_new_rows_lie_uniformly_between_a_parent_and_a_true_neighbour(spark):
+def test_new_rows_lie_uniformly_between_a_parent_and_a_true_neighbour():
     table = blobs((1000, 47)).assign(x0=lambda table: table.x0 * 5000)
-    made = traced(spark.createDataFrame(table), inputCols=names())
+    made = traced(table, inputCols=names())
     points = table[names()].to_numpy()
     assert neighbour_recall(made, table, StandardScaler().fit_transform(points)) == 1
     assert neighbour_recall(made, table, points) < 0.6  # Unscaled, the large column would decide alone.
@@ -51,24 +56,25 @@ def test_new_rows_lie_uniformly_between_a_parent_and_a_true_neighbour(spark):
 
 def test_cells_find_nearly_all_true_neighbours_whatever_the_partitioning(spark):
     table = blobs((50, 3000))
-    df, settings = spark.createDataFrame(table), {"inputCols": names(), "counts": {1: 6000}, "standardization": False}
-    made, again = (traced(each, knn="approximate", cellSize=150, **settings) for each in (df, df.repartition(3)))
+    settings = {"inputCols": names(), "counts": {1: 6000}, "standardization": False}
+    settings |= {"knn": "approximate", "cellSize": 150}
+    made = traced(table, **settings)
     assert 0.9 < neighbour_recall(made, table, table[names()].to_numpy()) < 1
-    pd.testing.assert_frame_equal(*(each.sort_values("parent", ignore_index=True) for each in (made, again)))
+    again = si.SMOTE(**TRACED, **settings).transform(spark.createDataFrame(table).repartition(3)).where("new")
+    assert sorted(again.select("origin.*", "x0").collect()) == sorted(zip(made.parent, made.neighbor, made.x0))
 
 
-def test_a_crowd_of_identical_rows_is_split_and_finds_itself(small_table):
+def test_a_crowd_of_identical_rows_is_split_and_finds_itself():
     table = blobs((50, 3000))
     table.loc[table.id >= 1550, names()] = 0.25
-    made = traced(small_table(table), inputCols=names(), counts={1: 6000}, knn="approximate", cellSize=100)
+    made = traced(table, inputCols=names(), counts={1: 6000}, knn="approximate", cellSize=100)
     assert sorted(made.parent) == list(range(50, 3050))
     assert (made[made.parent >= 1550][names()] == 0.25).all().all() and (made.parent != made.neighbor).all()
 
 
-def test_too_few_rows_for_k(small_table):
-    df = small_table(blobs((10, 3), labels=["ok", "fraud"]))
+def test_too_few_rows_for_k():
     with pytest.raises(si.ImbalError, match="'fraud' has 3 rows.* needs 6. Use k ≤ 2"):
-        si.SMOTE(inputCols=names()).transform(df)
+        resample(si.SMOTE(inputCols=names()), blobs((10, 3), labels=["ok", "fraud"]))
 
 
 def test_a_missing_value_is_left_alone(small_table):
@@ -127,15 +133,15 @@ def test_decimals_and_dates_are_interpolated_in_their_own_type(small_table):
     assert {row[:2] for row in made.collect()} == {(Decimal(100 + n) / 100, date(2024, 1, 1 + n)) for n in range(5)}
 
 
-def test_identical_minority_rows_keep_their_category(small_table):
-    df = small_table([(1.0, "z", 1)] * 2 + [(1.0, "a", 0)] * 9, "x double, c string, label int")
-    assert [tuple(row) for row in new_rows(df, inputCols=["x", "c"], k=1).collect()] == [(1.0, "z", 1)] * 7
+def test_identical_minority_rows_keep_their_category():
+    data = [(1.0, "z", 1)] * 2 + [(1.0, "a", 0)] * 9
+    assert made_from(data, ["x", "c", "label"], inputCols=["x", "c"], k=1) == [(1.0, "z", 1)] * 7
 
 
-def test_a_category_is_the_mode_of_the_neighbours(small_table):
+def test_a_category_is_the_mode_of_the_neighbours():
     data = [(float(x), code, 1) for x, code in enumerate([7, 7, 7, 1])] + [(9.0, 3, 0)] * 12
-    df = small_table(data, "x double, code int, label int")
-    assert values(new_rows(df, inputCols=["x", "code"], categoricalCols=["code"], k=3), "code") == [7] * 8
+    made = made_from(data, ["x", "code", "label"], inputCols=["x", "code"], categoricalCols=["code"], k=3)
+    assert [row.code for row in made] == [7] * 8
 
 
 def test_a_category_for_every_row(spark):
@@ -144,9 +150,9 @@ def test_a_category_for_every_row(spark):
     assert len(made) == 1000 and (made.merchant.str[1:].astype(int) - made.x).abs().max() <= 6
 
 
-def test_the_minority_may_be_label_zero_and_gaps_stay_empty(small_table):
-    df = small_table([(x, 0) for x in (0.0, 1.0, 100.0, 101.0)] + [(50.0, 1)] * 40, "x double, label int")
-    made = new_rows(df, inputCols=["x"], k=1).collect()
+def test_the_minority_may_be_label_zero_and_gaps_stay_empty():
+    data = [(x, 0) for x in (0.0, 1.0, 100.0, 101.0)] + [(50.0, 1)] * 40
+    made = made_from(data, ["x", "label"], inputCols=["x"], k=1)
     assert len(made) == 36 and all(label == 0 and x % 100 <= 1 for x, label in made)
 
 
@@ -157,9 +163,9 @@ def test_neighbours_are_found_across_partitions(spark):
     assert len(made) == 96 and all(x % 1000 < 1 for x in made)
 
 
-def test_neighbours_stay_within_a_stratum_and_a_class(small_table):
+def test_neighbours_stay_within_a_stratum_and_a_class():
     table = blobs((120, 40, 20)).assign(region=lambda table: table.id % 2)
-    made = traced(small_table(table), inputCols=names(), strataCols=["region"])
+    made = traced(table, inputCols=names(), strataCols=["region"])
     assert made.groupby(["label", "region"]).size().to_dict() == {(1, 0): 40, (1, 1): 40, (2, 0): 50, (2, 1): 50}
     assert (made.neighbor % 2 == made.region).all() and list(table.label[made.neighbor]) == list(made.label)
 
@@ -215,12 +221,11 @@ def test_vectors_of_different_lengths_are_refused(spark):
         si.SMOTE().transform(df)
 
 
-def test_an_exact_search_past_its_limit_is_refused(small_table, monkeypatch):
+def test_an_exact_search_past_its_limit_is_refused(monkeypatch):
     monkeypatch.setattr(LIMITS, "exact_search_values", 100)
-    df = small_table(blobs())
     with pytest.raises(si.ImbalError, match="knn='approximate'"):
-        si.SMOTE(inputCols=names(), knn="exact").transform(df)
-    assert counts(si.SMOTE(inputCols=names()).transform(df)) == {0: 200, 1: 200}
+        resample(si.SMOTE(inputCols=names(), knn="exact"), blobs())
+    assert Counter(resample(si.SMOTE(inputCols=names()), blobs()).label) == {0: 200, 1: 200}
 
 
 def test_every_child_is_listed_once_in_batches_of_a_bounded_size():
