@@ -120,7 +120,7 @@ def _launch_java(flags: dict[str, Any]) -> None:
     given = {key: flags[key] for key in Job.model_fields if key in flags}
     job = load(Job, None, given | {"output": "."})
     settings = _choose_settings(job)
-    with _starting(job):
+    with _starting(job), _ending_java_if_interrupted():
         pyspark.SparkContext._ensure_initialized(conf=pyspark.SparkConf(False).setAll(list(settings.items())))
     if not _is_submitted():
         _LAUNCHED_WITH.update(settings)
@@ -140,7 +140,7 @@ def _start(job: Job) -> SparkSession:
     if "delta" in _find_formats(job) and "spark.sql.extensions" not in settings and not _is_submitted():
         builder = _add_delta(builder, settings)
     log.info("Starting Spark")
-    with _starting(job):
+    with _starting(job), _ending_java_if_interrupted():
         return builder.getOrCreate()
 
 
@@ -190,6 +190,21 @@ def _add_delta(builder: SparkSession.Builder, settings: dict[str, str]) -> Spark
             'Delta needs the delta extra: run pip install ".[delta]" in the checkout, or pip install delta-spark.'
         ) from None
     return configure_spark_with_delta_pip(builder, [name for name in packages.split(",") if name])
+
+
+@contextmanager
+def _ending_java_if_interrupted() -> Iterator[None]:
+    """An interrupted PySpark deletes the folder in which its JVM is to report, and that JVM then idles for ever."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        import psutil  # PySpark keeps no handle on a JVM that has not reported
+
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):  # it has ended already
+                if "pyspark-shell" in child.cmdline():
+                    child.terminate()
+        raise
 
 
 @contextmanager

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 from tables import blobs
 
@@ -14,6 +16,31 @@ from spark_imbal.io.places import Place
 from spark_imbal.io.staging import STAGING, Staging
 
 pytestmark = pytest.mark.slow
+
+
+def end_survivors(session):
+    """Ends the processes of a job's session that do not end by themselves, and gives their names."""
+    members = []
+    for process in psutil.process_iter():
+        with suppress(ProcessLookupError):
+            if os.getsid(process.pid) == session:
+                members.append(process)
+    deadline = time.monotonic() + 60
+    while any(map(is_alive, members)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    names = []
+    for process in filter(is_alive, members):
+        names.append(process.name())
+        process.kill()
+    return names
+
+
+def is_alive(process):
+    """In a container, nothing may collect an orphan that has ended."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @pytest.mark.parametrize(
@@ -26,7 +53,7 @@ pytestmark = pytest.mark.slow
     ],
     ids=["terminal", "scheduler", "container", "early"],
 )
-def test_an_interrupted_job_says_one_line_and_leaves_no_output(environ, tmp_path, send, stop, after):
+def test_an_interrupted_job_says_one_line_and_leaves_no_output_or_process(environ, tmp_path, send, stop, after):
     blobs().to_parquet(tmp_path / "in.parquet")
     job = "resample --input in.parquet --output out --label label --method random-over --set"
     command = [sys.executable, "-m", "spark_imbal", *job.split(), 'counts={"1": 500000000}']
@@ -41,6 +68,7 @@ def test_an_interrupted_job_says_one_line_and_leaves_no_output(environ, tmp_path
         time.sleep(0.5)
         send(process.pid, stop)
         said = process.stderr.read()
+    assert not end_survivors(process.pid)
     assert (process.returncode, said) == (130, "Interrupted.\n")
     if (send, stop) == (os.killpg, signal.SIGTERM):  # the JVM has gone too, so the next job tidies up
         assert {path.name for path in tmp_path.glob("out/*")} <= {STAGING}
