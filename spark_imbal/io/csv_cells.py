@@ -60,6 +60,7 @@ _KINDS = {
     "unclosed": r'"[^"]*\n[^"]*[,;\t|\n]"\S.*',  # Spark's reading of all that lies between two stray quotes
     "no-break space": r".*[\x{a0}\x{202f}].*",
     "accents": r".*[\pM\x{1161}-\x{11c2}].*",  # apart from their letters, or parts of a Korean syllable
+    "typographic": r".*[\x{2013}\x{2014}\x{2018}\x{2019}\x{201c}\x{201d}].*",  # curly quotes and long dashes
     "text": ".*",
 }
 AMOUNTS = {"one point", "one comma", "points", "commas", "whole amount", "point amount", "comma amount"}
@@ -147,14 +148,8 @@ def _find_order(day: str) -> str:
 def read_day(day: str, day_first: bool) -> str | None:
     """The date in ISO form, or None if the calendar has no such day in that order of day and month."""
     words = re.sub("[-/., ]+", " ", day)
-    for pattern in [
-        "%Y %m %d",
-        "%d %m %Y" if day_first else "%m %d %Y",
-        "%d %b %Y",
-        "%d %B %Y",
-        "%b %d %Y",
-        "%B %d %Y",
-    ]:
+    in_digits = "%d %m %Y" if day_first else "%m %d %Y"
+    for pattern in ["%Y %m %d", in_digits, "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]:
         with suppress(ValueError):
             return datetime.strptime(words, pattern).date().isoformat()
     return None

@@ -99,9 +99,9 @@ class ColumnCells(NamedTuple):
                 return self._doubt(odd or values, what, fix)
             if 0 < misfits <= 20 * fitting:  # fewer that fit are chance in a column of text
                 return self._doubt(odd, f"{what}, so it is read as text", fix, stops=False)
-        if spaced := pick(values, {"no-break space"}):
-            what = "no-break spaces, which make another word than plain spaces do"
-            return self._doubt(spaced, what, "Replace them", stops=False)
+        if lookalikes := pick(values, {"no-break space", "typographic"}):
+            what = "no-break spaces, curly quotes or long dashes, which make another word than the plain ones do"
+            return self._doubt(lookalikes, what, "Replace them", stops=False)
         return Choice()
 
     def _choose_number(self, values: list[CellTally], kinds: set[str]) -> Choice:

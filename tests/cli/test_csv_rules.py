@@ -96,6 +96,7 @@ def test_a_column_with_one_reading_gets_it(cells, choice):
         ("45322", {"wanted": "date"}, "serial numbers.*'45322'", True),
         ("45322|45127.5|", {}, "serial dates.*--type x=number", False),
         ("New York|New\u00a0York", {}, r"no-break spaces.*'New.xa0York'", False),
+        ("Zoe's|Zoe\u2019s", {}, "curly quotes.*'Zoe\u2019s'", False),
         ("1|2|3|many", {}, "read as text.*'many'", False),
         ("5 kg|7 kg", {}, "unit", False),
         ("12345678901234567.89", {}, "more digits than a double", False),
