@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from functools import partial
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -11,9 +10,10 @@ from pyspark.sql import functions as F
 from spark_imbal.core.errors import ImbalError, listed, log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
-from spark_imbal.io.csv_columns import Survey, survey, trim
+from spark_imbal.io.csv_cells import PADDING
+from spark_imbal.io.csv_columns import Survey, trim
 from spark_imbal.io.csv_layout import NO_SEPARATOR, Layout, find_layout
-from spark_imbal.io.csv_tidy import UNTIDY, may_be_tidy, tally_lines
+from spark_imbal.io.csv_tidy import survey_if_tidy
 from spark_imbal.io.input_limits import is_plain_text, read_lines, require_few_columns, take_first_lines
 
 CELL = "_imbal_cell_{}"
@@ -45,10 +45,8 @@ def read_text_rows(spark: SparkSession, path: str, options: dict[str, str]) -> T
     layout = find_layout(sample, options)
     require_few_columns(layout.width)
     lines = read_lines(spark, path, given)
-    tidy = None
-    if not options.keys() & _CHANGING_CELLS and is_plain_text(given) and may_be_tidy(sample, layout):
-        found = survey(lines.select(F.col("line").cast("binary")), partial(tally_lines, layout))
-        tidy = None if UNTIDY in found else found
+    is_plain = is_plain_text(given) and not options.keys() & _CHANGING_CELLS
+    tidy = survey_if_tidy(lines, sample, layout) if is_plain else None
     spans_lines, quotes_na = _scan_quotes(lines, layout) if layout.quote and not tidy else (False, False)
 
     dialect = dict.fromkeys(["ignoreleadingwhitespace", "ignoretrailingwhitespace"], str(layout.pads)) | given
@@ -122,7 +120,8 @@ def _scan_quotes(lines: DataFrame, layout: Layout) -> tuple[bool, bool]:
 def _is_one_of(known: list[list[str]], layout: Layout) -> Column:
     """Titles, headers and blank rows are known by their content, since a distributed read has no line numbers."""
     rows = [(row + [""] * layout.width)[: layout.width] for row in known]
-    first_cell = trim(F.coalesce(CELL.format(0), F.lit("")))
     joined = F.array_join(F.transform(call_on_cells("array", layout), trim), NO_SEPARATOR, null_replacement="")
-    # The first test is quick, and spares most rows the second.
-    return first_cell.isin([row[0] for row in rows]) & joined.isin([NO_SEPARATOR.join(row) for row in rows])
+    # Trimming is slow, so a pattern for the first cell spares most rows the second test.
+    starts = "|".join(re.escape(row[0]) for row in rows)
+    may_be = F.coalesce(CELL.format(0), F.lit("")).rlike(f"^[{PADDING}]*(?:{starts})[{PADDING}]*$")
+    return may_be & joined.isin([NO_SEPARATOR.join(row) for row in rows])

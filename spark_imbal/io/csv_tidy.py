@@ -9,29 +9,34 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
+from pyspark.sql import DataFrame
 
 from spark_imbal.io.csv_cells import PADDING, TOTAL, CellTally, tally_cells
+from spark_imbal.io.csv_columns import Survey, survey
 from spark_imbal.io.csv_layout import SEPARATORS, Layout
 
-UNTIDY = -1
+_UNTIDY = -1
 """The position of the tally which says that some line is not tidy."""
 _MAY_BE_TOTAL = rf"^\W*{TOTAL}\b"
 
 
-def may_be_tidy(first_lines: list[str], layout: Layout) -> bool:
+def survey_if_tidy(lines: DataFrame, first_lines: list[str], layout: Layout) -> Survey | None:
+    """The tallies of the cells in these lines of UTF-8, or None if any line is not tidy."""
+
+    def tally_lines(chunk: pa.Table) -> Iterator[pa.RecordBatch]:
+        rows = split_lines(chunk.column(0).chunk(0), layout)
+        if rows is None:
+            yield pa.RecordBatch.from_pylist([{"position": _UNTIDY, **CellTally("", "", 0, "", "")._asdict()}])
+        else:
+            yield from tally_cells(rows)
+
     is_usual = layout.separator in SEPARATORS and layout.quote == layout.escape == '"'
     if not is_usual or layout.pads or layout.titles:
-        return False
-    return split_lines(pa.array([line.encode() for line in first_lines]), layout) is not None
-
-
-def tally_lines(layout: Layout, lines: pa.Table) -> Iterator[pa.RecordBatch]:
-    """As ``tally_cells``, from one column of bytes."""
-    rows = split_lines(lines.column(0).chunk(0), layout)
-    if rows is None:
-        yield pa.RecordBatch.from_pylist([{"position": UNTIDY, **CellTally("", "", 0, "", "")._asdict()}])
-    else:
-        yield from tally_cells(rows)
+        return None
+    if split_lines(pa.array([line.encode() for line in first_lines]), layout) is None:
+        return None
+    found = survey(lines.selectExpr("binary(line) as line"), tally_lines)
+    return None if _UNTIDY in found else found
 
 
 def split_lines(lines: pa.Array, layout: Layout) -> pa.Table | None:
