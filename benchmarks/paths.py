@@ -63,11 +63,9 @@ RACES = [
     ),
     Race(
         "paths-driver",
-        "ROC area on the driver",
-        Data(400_000, kind="scores"),
-        beside(
-            ours.evaluate, {"counts by executors": _limit(ours.evaluate, driver_scores=10_000, driver_numbers=10_000)}
-        ),
+        "Scores gathered as plain columns",
+        Data(5_000_000, kind="scores"),
+        beside(ours.evaluate, {"counts by executors": _limit(ours.evaluate, driver_numbers=0)}),
     ),
     Race(
         "paths-counted",

@@ -154,6 +154,7 @@ class Scored:
 
     @property
     def fits_driver(self) -> bool:
+        """Whether every score can be a point of the curves, and so a threshold that a tuner may choose."""
         return self.rows * len(self.scored_classes) <= LIMITS.driver_scores
 
     def select_numbered(self, is_whole: bool) -> DataFrame:
