@@ -2,6 +2,8 @@
 
 The library plans the search of the whole table. Clusters do not touch, so it places the regions of only one. A true
 neighbour can then be lost in two ways: it may not reach its query's task, and the search within that task may miss it.
+
+Shapeless tables are smaller, so all their rows are made, and every task that some queries visit is searched.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +15,12 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.harness import CORES, Bench, Figures, Job
+from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.keys import SAMPLE_SALT
-from spark_imbal.kernels.blocks import take
+from spark_imbal.kernels.blocks import add_all, take
 from spark_imbal.kernels.neighbours.cells import Effort, cluster_of
+from spark_imbal.kernels.neighbours.closest import Closest
+from spark_imbal.kernels.neighbours.index import Index
 from spark_imbal.kernels.neighbours.regions import Centres
 from spark_imbal.kernels.neighbours.space import SearchFeatures, Space
 from spark_imbal.kernels.random.hashing import uniform
@@ -39,6 +44,8 @@ _DRAWS = 1_000
 _CHUNK = 100_000
 _ROWS_IN_CACHE = 4_000
 _SPARE_RANKS = 5
+_SHAPELESS_ROWS = 4_000_000
+_SHAPELESS_WIDTH = 30
 
 
 @dataclass(frozen=True)
@@ -128,10 +135,7 @@ def simulate(cluster: Cluster, clusters: int, effort: Effort, queries: int = _QU
 
 def plan_cluster(cluster: Cluster, clusters: int, effort: Effort) -> Plan:
     """The plan of one cluster's share of the search."""
-    sample = _Sample(cluster, 100 / cluster.rows)
-    sizes = np.array([cluster.rows * clusters])
-    table: Any = SimpleNamespace(sizes=sizes, class_of=np.zeros(1, dtype=np.intp), features=sample.space.features)
-    planner = Planner(table, sample, sample.space, "approximate", effort, np.ones(1))
+    planner = _make_planner(_Sample(cluster, 100 / cluster.rows), cluster.rows * clusters, effort)
     whole = planner.draft(NeighbourJoin([0], [0]), _K, "references")
     assert isinstance(whole, Demand), "The table is too small to need regions."
     demand = replace(whole, regions=whole.regions // clusters, references=cluster.rows, queries=cluster.rows)
@@ -139,6 +143,49 @@ def plan_cluster(cluster: Cluster, clusters: int, effort: Effort) -> Plan:
     no_frame: Any = None  # The sample is large enough, so the table is not read.
     (regions,) = place_regions(no_frame, sample, [demand], _K, np.ones(1))
     return replace(demand.plan, regions=regions)
+
+
+def _make_planner(sample: _Sample, rows: int, effort: Effort) -> Planner:
+    class_of = np.zeros(1, dtype=np.intp)
+    table: Any = SimpleNamespace(sizes=np.array([rows]), class_of=class_of, features=sample.space.features)
+    return Planner(table, sample, sample.space, "approximate", effort, np.ones(1))
+
+
+def plan_table(cluster: Cluster, effort: Effort, yields: int = 0) -> Plan:
+    """The plan of a table that is one cluster, and from whose answers so many rows are made."""
+    sample = _Sample(cluster, min(LIMITS.sample_values / len(cluster.spreads) / cluster.rows, 1))
+    no_frame: Any = None  # The sample is large enough, so the table is not read.
+    planner = _make_planner(sample, cluster.rows, effort)
+    (plan,) = planner.plans(no_frame, [NeighbourJoin([0], [0], yields)], _K, "references")
+    return plan
+
+
+def search_table(cluster: Cluster, plan: Plan, queries: int) -> Figures:
+    """The answers of a table's first rows, beside those of an exact search."""
+    # Copies only share out queries, so one of each region gives the same answers.
+    regions = replace(plan.regions, copies=np.ones_like(plan.regions.copies))
+    router = RegionRouter([replace(plan, regions=regions)], _K)
+    starts = range(0, cluster.rows, _CHUNK)
+    chunks = [cluster.to_table(cluster.make(min(_CHUNK, cluster.rows - start))) for start in starts]
+    asking = plan.read(chunks[0].slice(0, queries).sort_by("key"))
+    exact = add_all(Index(plan.read(chunk)).search(asking, _K, None) for chunk in chunks)
+    dealt = []
+    for chunk in chunks:
+        dealt.append(router.send(chunk.append_column("times", pa.array(1 * np.isin(chunk["key"], asking.keys)))))
+    graphs = []
+    for task in np.unique(dealt[0]["task"][dealt[0]["carries"]]):
+        parts = []
+        for chunk, pairs in zip(chunks, dealt):
+            own = take(pairs, pairs["task"] == task)
+            parts.append(chunk.take(own["row"]).append_column("role", pa.array(own["role"])))
+        rows = pa.concat_tables(parts).sort_by("key")
+        graph = router.answer(task, rows, rows["role"].to_numpy())
+        assert graph
+        graphs.append((graph.keys[graph.queries], graph.closest))
+    keys, answers = zip(*graphs)
+    _, found = Closest.stack(list(answers)).merge(np.concatenate(keys))
+    farther = float(np.sqrt(found.squares / exact.squares).mean())
+    return {"recall": found.recall(exact), "farther": farther, "visits": plan.visits}
 
 
 def _search_task(cluster: Cluster, plan: Plan, query: np.ndarray) -> float:
@@ -173,4 +220,10 @@ def a_billion_rows(bench: Bench) -> Figures:
     return simulate(Cluster(rows, spreads, random), _CLUSTERS, Effort(CELL_SIZE))
 
 
-JOBS = [Job("recall-billion", a_billion_rows)]
+def shapeless_rows(bench: Bench) -> Figures:
+    rows = max(int(_SHAPELESS_ROWS * bench.shrink), _CHUNK)
+    cluster = Cluster(rows, np.ones(_SHAPELESS_WIDTH), np.random.default_rng(0))
+    return search_table(cluster, plan_table(cluster, Effort(CELL_SIZE)), _DRAWS)
+
+
+JOBS = [Job("recall-billion", a_billion_rows), Job("recall-shapeless", shapeless_rows)]

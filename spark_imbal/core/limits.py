@@ -124,6 +124,8 @@ class Limits:
     """In the centres of one search's regions, which the driver holds. Past it, regions grow and borrow less."""
     checked_queries: int = 400
     """The queries from which a search's recall is estimated."""
+    forecast_queries: int = 1_000
+    """The sampled queries from which the driver foresees how many neighbours a search's regions would lose."""
     svm_rows: int = 10_000
     """Rows that SVM-SMOTE fits its machine on, in a time that grows with their square."""
     rows_for_centre: int = 100

@@ -21,6 +21,7 @@ from spark_imbal.engine.naming import pick_columns
 from spark_imbal.kernels.blocks import Block, Result, State, add_all, by_value, join, take
 from spark_imbal.kernels.neighbours.cells import Effort, centres_of, cluster_of, sketch
 from spark_imbal.kernels.neighbours.hubs import Hubs, count_hubs, has_hubs, order_by_length
+from spark_imbal.kernels.neighbours.reach import Forecast
 from spark_imbal.kernels.neighbours.regions import (
     Borders,
     Centres,
@@ -51,6 +52,8 @@ class Demand:
     queries: float
     rows_in_task: float
     queries_in_task: float
+    forecast: Forecast | None = None
+    """With one, queries visit as many regions as it shows that they need."""
 
 
 def count_sampled(demand: Demand, k: int) -> int:
@@ -187,7 +190,10 @@ def _draw_borders(demand: Demand, survey: _Survey, divisions: list[Division], k:
     # Twice a cell's loans, because a region's room decides in the end how much it borrows.
     loans = 2 * demand.effort.loans
     margin = demand.effort.margin(demand.references / demand.regions, k)
-    return Borders(Centres(centres, LIMITS.flat_centres), crowds, lending, demand.plan.crossing, loans, margin)
+    borders = Borders(Centres(centres, LIMITS.flat_centres), crowds, lending, demand.plan.crossing, loans, margin)
+    if demand.forecast:
+        return demand.forecast.fit_visits(borders, demand.effort)
+    return borders
 
 
 def _drop_small_regions(

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_imbal.core.errors import ImbalError
+from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.table import LEAST_ROW_VALUES, Table
-from spark_imbal.kernels.neighbours.cells import SKETCH_WIDTH, Effort, sketch
+from spark_imbal.kernels.neighbours.cells import BEST_IN_TASK, HELD_RECALL, SKETCH_WIDTH, Effort, sketch
+from spark_imbal.kernels.neighbours.reach import Forecast
 from spark_imbal.kernels.neighbours.regions import Crossing, Outermost, Regions, tasks_for
 from spark_imbal.kernels.neighbours.space import Space
 from spark_imbal.neighbours.graph import NeighbourJoin, RowReader
@@ -41,6 +42,13 @@ def _grow_with_table(effort: Effort, room: float, references: float) -> tuple[Ef
     tenfolds = float(np.clip(np.log10(references / room / _GROWTH_STARTS), 0, _MOST_TENFOLDS))
     level = effort.level * (1 + _EFFORT_FOR_TENFOLD * tenfolds)
     return replace(effort, level=level), room * (1 + _ROOM_FOR_TENFOLD * tenfolds)
+
+
+def _expect(plan: Plan, forecast: Forecast | None) -> Plan:
+    """The plan, whose tasks know what its borders lose, so that they can make up for it."""
+    if not forecast or not plan.effort or not plan.regions.borders:
+        return plan
+    return replace(plan, effort=replace(plan.effort, arriving=forecast.estimate_reach(plan.regions.borders)))
 
 
 @dataclass(frozen=True)
@@ -112,15 +120,51 @@ class Planner:
     ) -> list[Plan]:
         """A plan for each join. With ``by_cell``, a cell's rows are decided together, so no two tasks share them."""
         drafts = [self.draft(join, k, crossing, farthest, by_cell) for join in joins]
-        demands = {index: draft for index, draft in enumerate(drafts) if isinstance(draft, Demand)}
-        placed = {}
-        if demands:
-            placed = dict(zip(demands, place_regions(frame, self.sample, list(demands.values()), k, self.shares)))
-        plans = []
-        for index, draft in enumerate(drafts):
-            plan = replace(draft.plan, regions=placed[index]) if isinstance(draft, Demand) else draft
-            plans.append(replace(plan, regions=replace(plan.regions, shares_cells=by_cell)))
+        plans = self._place(frame, drafts, k)
+        forecasts = [self._forecast(plan, k) for plan in plans]
+        plans = list(map(_expect, plans, forecasts))
+        # What the sizes alone suggest is cheapest, and does for most tables. The others are planned again.
+        drafts = [self._redraft(plan, forecast, k, by_cell) for plan, forecast in zip(plans, forecasts)]
+        for index, plan in enumerate(self._place(frame, drafts, k)):
+            if isinstance(drafts[index], Demand):
+                plan = replace(_expect(plan, forecasts[index]), work=plan.regions.tasks)
+                log.info("To find their neighbours, rows visit %d of %d regions", plan.visits, len(plan.regions.copies))
+            plans[index] = replace(plan, regions=replace(plan.regions, shares_cells=by_cell))
         return plans
+
+    def _place(self, frame: DataFrame, drafts: Sequence[Plan | Demand], k: int) -> list[Plan]:
+        """The drafts as plans, with the regions that any of them demand."""
+        demands = [draft for draft in drafts if isinstance(draft, Demand)]
+        placed = iter(place_regions(frame, self.sample, demands, k, self.shares) if demands else [])
+        return [replace(draft.plan, regions=next(placed)) if isinstance(draft, Demand) else draft for draft in drafts]
+
+    def _forecast(self, plan: Plan, k: int) -> Forecast | None:
+        """Where the true neighbours lie, if the plan has borders that could part them. This takes no pass."""
+        if plan.regions.borders is None or plan.crossing == "nothing":
+            return None
+        if plan.regions.hubs:  # Where they lie says nothing of the neighbours of texts.
+            return None
+        rows, order = self.sample.of(plan.join.query_cohorts)
+        queries = plan.read(rows.take(order[: LIMITS.forecast_queries]))
+        rows, order = self.sample.of(plan.join.reference_cohorts)
+        references = plan.read(rows.take(order[: LIMITS.sample_rows]))
+        return Forecast.of(queries, references, min(len(references.keys) / self.sizes(plan.join)[1], 1), k)
+
+    def _redraft(self, plan: Plan, forecast: Forecast | None, k: int, by_cell: bool) -> Plan | Demand:
+        """The plan if it holds its recall, and otherwise a costlier one that does, as far as there is one."""
+        effort = plan.effort
+        if not effort or not effort.adapts or effort.arriving * BEST_IN_TASK >= HELD_RECALL:
+            return plan
+        effort = self.effort
+        load = self._estimate_load(plan.join, effort)
+        if self.sizes(plan.join)[1] <= self._count_room(effort, k):  # The regions only saved copies of the references.
+            return replace(plan, effort=effort, regions=Regions(tasks_for(load.tasks, 1)), work=load.tasks)
+        if by_cell:  # A cell's rows are decided together, so they cannot visit others.
+            return plan
+        # No rows are made during the visits.
+        load = self._estimate_load(replace(plan.join, yields=0), effort)
+        demand = self._ask_for_regions(replace(plan, crossing="queries"), effort, load, k)
+        return replace(demand, forecast=forecast) if demand else plan
 
     def draft(
         self, join: NeighbourJoin, k: int, crossing: Crossing, farthest: bool = False, by_cell: bool = False
@@ -154,11 +198,19 @@ class Planner:
         repaid = pairs / (LIMITS.pairs_for_copy * references)
         return _Load(query_width, needed, work, partitions_for(max(needed, min(work, repaid))))
 
+    def count_fetching_tasks(self, join: NeighbourJoin, k: int) -> float:
+        """The tasks that hold the queries, the rows that are made from them, and a copy of each one's neighbours."""
+        queries, _ = self.sizes(join)
+        return self._estimate_load(join, None).needed + k * queries * self.width / (2 * LIMITS.search_values_in_task)
+
+    def _count_room(self, effort: Effort, k: int) -> float:
+        """A task's references. However wide the rows, it has room for a few cells, and for many times k."""
+        return max(2 * LIMITS.search_values_in_task / self.width, 4 * effort.cell_rows, 32 * (k + 1))
+
     def _ask_for_regions(self, plan: Plan, effort: Effort, load: _Load, k: int) -> Demand | None:
         """None where one region will do."""
         queries, references = self.sizes(plan.join)
-        # However wide the rows, a task has room for a few cells, and for many times a query's neighbours.
-        room = max(2 * LIMITS.search_values_in_task / self.width, 4 * effort.cell_rows, 32 * (k + 1))
+        room = self._count_room(effort, k)
         if references <= room and load.tasks <= LIMITS.copies_of_references:
             return None
         if plan.crossing == "references":

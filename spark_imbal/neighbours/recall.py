@@ -19,7 +19,7 @@ from spark_imbal.engine.exchange import partitions_for, scatter
 from spark_imbal.engine.frames import BLOB, collect_blobs, keep_cached, to_blob
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.kernels.blocks import Block, add_all, take
-from spark_imbal.kernels.neighbours.cells import sketch
+from spark_imbal.kernels.neighbours.cells import HELD_RECALL
 from spark_imbal.kernels.neighbours.closest import NEIGHBOUR_BYTES, Closest
 from spark_imbal.kernels.neighbours.index import Index, Probe, TaggedPoints
 from spark_imbal.neighbours.planning import streams_for
@@ -27,8 +27,6 @@ from spark_imbal.neighbours.routing import Plan, RegionRouter
 from spark_imbal.neighbours.sample import DriverSample
 
 LOW_RECALL = 0.9
-_MOST_JUDGED = 10
-"""Neighbours of a row from which the driver judges a search's regions."""
 
 
 @dataclass
@@ -79,22 +77,21 @@ def measure_recall() -> Iterator[Recall]:
         )
 
 
-def warn_of_shapeless(sample: DriverSample, plan: Plan, k: int) -> None:
-    """Say so if the regions part many rows from their neighbours. This is judged on the driver, and takes no pass."""
-    borders = plan.regions.borders
-    if borders is None or plan.regions.hubs:  # Where they lie says nothing of the neighbours of texts.
+def warn_of_shapeless(plan: Plan) -> None:
+    """Say so if the regions part too many rows from their neighbours, whatever the plan has spent."""
+    if not plan.effort or plan.effort.arriving >= HELD_RECALL:
         return
-    cohorts = plan.join.reference_cohorts
-    rows, order = sample.of(cohorts)
-    outline = sketch(plan.read(rows.take(order[: LIMITS.sample_rows])).points)
-    rate = len(outline) / sample.weights[np.isin(sample.cohorts, cohorts)].sum()
-    reach = borders.estimate_reach(outline, rate, LIMITS.checked_queries, min(k, _MOST_JUDGED))
-    if reach < LOW_RECALL:
-        log.warning(
-            "The search may find only about %.0f%% of the true nearest neighbours, because the rows vary in too many"
-            " independent directions to be divided among tasks. Use fewer features. estimateRecall measures the share.",
-            100 * reach,
-        )
+    if plan.effort.adapts and plan.crossing == "queries":
+        remedy = f"Each row visits {plan.visits} tasks. Twice the searchEffort allows twice the visits and time."
+    else:
+        remedy = "A higher searchEffort finds more, in more time."
+    log.warning(
+        "The search will find only about %.0f%% of the true nearest neighbours, and take the next nearest rows for the"
+        " others, because the rows vary in too many independent directions to be divided among tasks. %s"
+        " Fewer features help most.",
+        100 * plan.effort.arriving,
+        remedy,
+    )
 
 
 def check_routed(recall: Recall, frame: DataFrame, sample: DriverSample, router: RegionRouter) -> None:

@@ -39,6 +39,14 @@ class Plan:
     work: float
     """In units of what one partition should do."""
 
+    @property
+    def visits(self) -> int:
+        """The most regions in which one query asks."""
+        borders = self.regions.borders
+        if borders is None or self.crossing != "queries":
+            return 1
+        return min(1 + borders.loans, len(borders))
+
     def roles(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         """Which rows ask, and which answer."""
         cohorts = table["cohort"].to_numpy()

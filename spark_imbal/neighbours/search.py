@@ -1,6 +1,6 @@
 """One neighbour search, for any query rows against any reference rows. Callers never know whether it was exact."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -12,14 +12,12 @@ from pyspark.sql import types as T
 from spark_imbal.core.errors import log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import RowStats, hold_stats
-from spark_imbal.engine.exchange import exchange, partitions_for
-from spark_imbal.engine.frames import Batches, read_blobs, to_blob
+from spark_imbal.engine.frames import Batches, to_blob
 from spark_imbal.engine.keys import Keyed, is_in_share
 from spark_imbal.engine.naming import pick_columns
 from spark_imbal.engine.queries import put_column, read_column
 from spark_imbal.kernels.blocks import Block, LocalBlocks, by_value, take
 from spark_imbal.kernels.neighbours.cells import Effort
-from spark_imbal.kernels.neighbours.closest import Closest
 from spark_imbal.kernels.neighbours.editing import Cell
 from spark_imbal.kernels.neighbours.regions import Crossing
 from spark_imbal.neighbours import unshuffled
@@ -28,11 +26,10 @@ from spark_imbal.neighbours.planning import Planner
 from spark_imbal.neighbours.recall import check_routed, get_asked_recall, warn_of_shapeless
 from spark_imbal.neighbours.routing import RegionRouter, answer_queries, route_rows
 from spark_imbal.neighbours.sample import DriverSample, RowMeasure
+from spark_imbal.neighbours.visiting import has_visits, visit_and_fetch, visit_and_merge
 
 CELL_SIZE = 4_000
 _THINNING_SALT = -2
-_MERGING_COST = 10
-"""A query's answers from all the regions that it visits are at most about this many times one answer."""
 Note = Callable[[NeighbourGraph], Block]
 
 
@@ -93,12 +90,14 @@ class Search:
         if not farthest and LIMITS.few_ratio * queries <= references:
             crossing = "queries"
         router = self._plan_routes(joins, k, crossing, farthest)
-        if crossing == "queries" and any(plan.regions.borders for plan in router.plans):
-            # A neighbour in an answer is three values.
-            notes, partitions = _visit_and_merge(frame, router, note, queries * (planner.width + 3 * k))
+
+        def take_notes(graph: NeighbourGraph) -> Batches:
+            return [to_blob(note(graph))]
+
+        if has_visits(router):
+            notes, partitions = visit_and_merge(planner, frame, router, take_notes)
             return hold_stats(notes, most_notes, partitions)
-        notes = answer_queries(frame, router, lambda graph: [to_blob(note(graph))])
-        return hold_stats(notes, most_notes, router.partitions)
+        return hold_stats(answer_queries(frame, router, take_notes), most_notes, router.partitions)
 
     def run(
         self,
@@ -109,9 +108,11 @@ class Search:
         schema: T.StructType | str,
     ) -> DataFrame:
         """``work`` on every answer, beside the neighbours' rows. A row whose ``times`` is 0 does not ask."""
-        return answer_queries(
-            self.table.compact(frame), self._plan_routes(joins, k, "references"), work, schema, self.cargo
-        )
+        router = self._plan_routes(joins, k, "references")
+        frame = self.table.compact(frame)
+        if has_visits(router):
+            return visit_and_fetch(self._planner, frame, router, work, schema, self.cargo)
+        return answer_queries(frame, router, work, schema, self.cargo)
 
     def verdicts(self, judge: Callable[[Cell], np.ndarray], k: int) -> AbstractContextManager[RowStats]:
         """Show ``judge`` every cell of every stratum. Keep each row's ``verdict`` from its own cell, unless it is 0."""
@@ -169,23 +170,5 @@ class Search:
             check_routed(recall, frame, self.sample, router)
         else:
             for plan in router.plans:
-                warn_of_shapeless(self.sample, plan, k)
+                warn_of_shapeless(plan)
         return router
-
-
-def _visit_and_merge(frame: DataFrame, router: RegionRouter, note: Note, values: float) -> tuple[DataFrame, int]:
-    """The notes and their partitions, where a query visits several regions and a small shuffle merges its answers."""
-    tasks = partitions_for(_MERGING_COST * values / LIMITS.search_values_in_task)
-    class_of = router.plans[0].read.class_of
-
-    def send(graph: NeighbourGraph) -> Iterator[pa.RecordBatch]:
-        best = graph.closest
-        for task, rows in by_value((graph.keys[graph.queries] >> 32) % tasks):
-            yield to_blob((task, (graph.table.take(graph.queries[rows]), best[rows])))
-
-    def receive(_: int, parts: list[tuple[pa.Table, Closest]]) -> Batches:
-        queries = pa.concat_tables([table for table, _ in parts])
-        places, best = Closest.stack([best for _, best in parts]).merge(queries["key"].to_numpy())
-        return [to_blob(note(NeighbourGraph.of(queries.take(places), best, class_of)))]
-
-    return exchange(answer_queries(frame, router, send), read_blobs, tasks, receive), tasks

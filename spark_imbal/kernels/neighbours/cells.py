@@ -12,6 +12,10 @@ from spark_imbal.kernels.neighbours.knn import Points, nearest
 from spark_imbal.kernels.random.hashing import mix, uniform
 
 SKETCH_WIDTH = 128
+HELD_RECALL = 0.95
+"""The recall that a search of the default effort or more spends what it must to hold."""
+BEST_IN_TASK = 0.995
+"""The most that is asked of the search within a task."""
 _FEW_CENTRES = 16
 _ROWS_AT_ONCE = 2**12
 _LEARNERS = 100
@@ -29,6 +33,13 @@ class Effort:
 
     cell_rows: int
     level: float = 1.0
+    arriving: float = 1.0
+    """The share of the true neighbours that are expected to meet their query in some task."""
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the search looks harder where it would miss too much. Less than the default is a choice of speed."""
+        return self.level >= 1
 
     @property
     def visits(self) -> int:
@@ -43,7 +54,17 @@ class Effort:
     @property
     def least_recall(self) -> float:
         """A search within one task that would find less of the true neighbours looks harder."""
-        return 1 - 0.025 / self.level
+        return max(1 - 0.025 / self.level, HELD_RECALL / max(self.arriving, HELD_RECALL / BEST_IN_TASK))
+
+    @property
+    def least_reach(self) -> float:
+        """A query that visits as many regions as it needs is to meet this share of its true neighbours."""
+        return 1 - 0.02 / self.level
+
+    @property
+    def most_regions(self) -> int:
+        """That such a query visits. This bounds the time that shapeless rows can take."""
+        return round(64 * self.level)
 
     @property
     def loans(self) -> int:

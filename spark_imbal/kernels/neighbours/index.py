@@ -70,7 +70,7 @@ class Index:
 
         No query has a say in it, so that its answer stays the same beside any others.
         """
-        if self.centres is None or effort is None or effort.level < 1:  # Less than the default is a choice of speed.
+        if self.centres is None or effort is None or not effort.adapts:
             return effort
         references = self._references
         tried = references.take(shuffle(references.keys)[:_TRIAL_QUERIES])

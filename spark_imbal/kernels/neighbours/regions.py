@@ -18,7 +18,6 @@ Crossing = Literal["references", "queries", "nothing"]
 
 _RINGS = 8
 """The steps by which a full region narrows the margin that it borrows from."""
-_RANKS_FOR_DIMENSION = 20
 _LENDING_SALT = 3
 _SPLIT_SALT = 4
 _COPY_SALT = 5
@@ -167,28 +166,6 @@ class Borders:
         slots = pairs.place * (_RINGS + 1) + ring
         references = np.bincount(slots[pairs.answers], minlength=len(self) * (_RINGS + 1))
         return Tally(references.reshape(len(self), -1), np.bincount(pairs.place[pairs.asks], minlength=len(self)))
-
-    def estimate_reach(self, sample: np.ndarray, rate: float, queries: int, k: int) -> float:
-        """The share of true neighbours that meet their query, from the outlines of a fair sample of the references.
-
-        The table's neighbours are nearer than the sample's, by a power of the rate that the rows' intrinsic dimension
-        gives. That is estimated as by Levina and Bickel (2004).
-        """
-        asking = sample[:queries]
-        found, squares = nearest_centres(asking, sample, 1 + max(k, _RANKS_FOR_DIMENSION))
-        apart = squares[squares[:, 1] > 0, 1:]  # A row's nearest is itself, and copies say nothing of the dimension.
-        if not apart[:, :-1].size:
-            return 1.0
-        shrink = rate ** (np.log(apart[:, -1:] / apart[:, :-1]).mean() / 2)
-        ends = sample[found[:, 1 : k + 1]]
-        starts = np.repeat(asking, ends.shape[1], axis=0)
-        neighbours = starts + shrink * (ends.reshape(starts.shape) - starts)
-        numbers = np.arange(len(starts))
-        everyone = np.ones(len(starts), dtype=bool)
-        asked, _ = self.pairs(starts, numbers, everyone, ~everyone)
-        held, _ = self.pairs(neighbours, numbers, ~everyone, everyone)
-        meets = np.isin(asked.row * len(self) + asked.place, held.row * len(self) + held.place)
-        return len(np.unique(asked.row[meets])) / len(starts)
 
 
 @dataclass(frozen=True)
