@@ -67,6 +67,16 @@ def test_cells_condensed_apart_are_right_together():
     assert (y[kept][cdist(x[~kept], x[kept]).argmin(axis=1)] == y[~kept]).mean() > 0.99
 
 
+@pytest.mark.parametrize(("width", "level", "count"), [(4, 1, 60), (6, 1, 30), (30, 1, 1), (30, 0.9, 60)])
+def test_cells_grow_until_they_hold_their_rows_neighbours(width, level, count):
+    x = np.random.default_rng(0).normal(size=(3000, width))
+    parts = cells.inner_cells(Points.of(x), np.arange(3000), 3, cells.Effort(50, level), True)
+    true = cdist(x[:300], x).argsort(axis=1)[:, 1:4]
+    found = sum(np.isin(true[rows[owned & (rows < 300)]], rows).sum() for rows, owned in parts)
+    assert len(parts) == pytest.approx(count, rel=0.2) and (found / true.size > 0.95) == (level == 1)
+    assert sorted(np.concatenate([rows[owned] for rows, owned in parts])) == list(range(3000))
+
+
 def test_copies_with_two_labels_are_not_all_kept():
     y = np.array([0] * 50 + [1] * 5)
     cell = editing.Cell(Points.of(np.zeros((55, 1))), np.arange(55), y, y, np.ones(55, dtype=bool))

@@ -1,14 +1,13 @@
 """Cells of nearby rows, which turn one quadratic neighbour search into many small ones."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import by_value
 from spark_imbal.kernels.neighbours.hubs import find_hubs
-from spark_imbal.kernels.neighbours.knn import Points, nearest
+from spark_imbal.kernels.neighbours.knn import Points, nearest, nearest_others
 from spark_imbal.kernels.random.hashing import mix, uniform
 
 SKETCH_WIDTH = 128
@@ -16,12 +15,17 @@ HELD_RECALL = 0.95
 """The recall that a search of the default effort or more spends what it must to hold."""
 BEST_IN_TASK = 0.995
 """The most that is asked of the search within a task."""
+TRIAL_QUERIES = 256
+"""The rows on which a task tries its search."""
 _FEW_CENTRES = 16
 _ROWS_AT_ONCE = 2**12
 _LEARNERS = 100
 """Rows for each centre that k-means learns from."""
 _ROUNDS = 6
 """Of k-means, and of dividing the cells that are too large. Cells need only be roughly even."""
+
+CellRows = tuple[np.ndarray, np.ndarray]
+"""The rows of a cell, and which of them it owns. The others are borrowed from just beyond its edge."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,12 @@ class Effort:
     @property
     def least_recall(self) -> float:
         """A search within one task that would find less of the true neighbours looks harder."""
-        return max(1 - 0.025 / self.level, HELD_RECALL / max(self.arriving, HELD_RECALL / BEST_IN_TASK))
+        return max(1 - 0.025 / self.level, self.needed_recall)
+
+    @property
+    def needed_recall(self) -> float:
+        """What a task must find of the neighbours that arrive, for the whole search to hold its recall."""
+        return HELD_RECALL / max(self.arriving, HELD_RECALL / BEST_IN_TASK)
 
     @property
     def least_reach(self) -> float:
@@ -186,13 +195,38 @@ def centres_of(points: Points, order: np.ndarray, cells: int, k: int) -> np.ndar
     return find_centres(sketch(points[order[:wanted]]), cells, k + 1)
 
 
-def inner_cells(
-    points: Points, keys: np.ndarray, k: int, effort: Effort | None, lends: bool
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows of each cell of a task, and which of them it owns. The others are borrowed from just beyond its edge."""
+def inner_cells(points: Points, keys: np.ndarray, k: int, effort: Effort | None, lends: bool) -> list[CellRows]:
+    """The cells of a task. They are doubled until a few rows find their true neighbours in them, or there is one."""
+    whole = [(np.arange(len(points)), np.ones(len(points), dtype=bool))]
     if effort is None or len(points) < 2 * effort.cell_rows:
-        yield np.arange(len(points)), np.ones(len(points), dtype=bool)
-        return
+        return whole
+    cells = _cut_into_cells(points, keys, k, effort, lends)
+    if not lends or not effort.adapts:
+        return cells
+    tried = shuffle(keys)[-TRIAL_QUERIES:]  # The first rows place the centres.
+    _, exact = nearest_others(points[tried], keys[tried], points, keys, k)
+    while _try_cells(points, keys, cells, tried, exact) < effort.needed_recall:
+        effort = replace(effort, cell_rows=2 * effort.cell_rows)
+        # Cells of twice the size compare twice the pairs. One cell bounds that.
+        if len(points) < 2 * effort.cell_rows or 2 * sum(len(rows) ** 2 for rows, _ in cells) >= len(points) ** 2:
+            return whole
+        cells = _cut_into_cells(points, keys, k, effort, lends)
+    return cells
+
+
+def _try_cells(points: Points, keys: np.ndarray, cells: list[CellRows], tried: np.ndarray, exact: np.ndarray) -> float:
+    """The share of the tried rows' neighbours that are in their cells. A row that is just as near counts as one."""
+    found = 0
+    for rows, owned in cells:
+        is_here = np.isin(tried, rows[owned])
+        asking = tried[is_here]
+        if len(asking):
+            _, squares = nearest_others(points[asking], keys[asking], points[rows], keys[rows], exact.shape[1])
+            found += np.count_nonzero(squares <= exact[is_here, -1:])
+    return found / exact.size
+
+
+def _cut_into_cells(points: Points, keys: np.ndarray, k: int, effort: Effort, lends: bool) -> list[CellRows]:
     centres = centres_of(points, shuffle(keys), len(points) // effort.cell_rows, k)
     loans = effort.loans if lends else 0
     cells, squares = nearest_centres(sketch(points), centres, 1 + loans)
@@ -202,6 +236,5 @@ def inner_cells(
     lent_to_all = np.empty(0, dtype=np.intp)
     if hubs and lends:
         lent_to_all = np.flatnonzero(hubs.holds(points, keys))
-    for cell, pairs in by_value(cells[row, order]):
-        members = np.union1d(row[pairs], lent_to_all)
-        yield members, cells[members, 0] == cell
+    members = {cell: np.union1d(row[pairs], lent_to_all) for cell, pairs in by_value(cells[row, order])}
+    return [(rows, cells[rows, 0] == cell) for cell, rows in members.items()]

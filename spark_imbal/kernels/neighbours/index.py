@@ -7,13 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_imbal.kernels.blocks import by_value
-from spark_imbal.kernels.neighbours.cells import Effort, centres_of, cluster_of, nearest_centres, shuffle, sketch
+from spark_imbal.kernels.neighbours.cells import (
+    TRIAL_QUERIES,
+    Effort,
+    centres_of,
+    cluster_of,
+    nearest_centres,
+    shuffle,
+    sketch,
+)
 from spark_imbal.kernels.neighbours.closest import Closest
 from spark_imbal.kernels.neighbours.hubs import Hubs, find_hubs
 from spark_imbal.kernels.neighbours.knn import Points, nearest, without_surplus_copies
 
 _VISITS_AT_ONCE = 2**21
-_TRIAL_QUERIES = 256
 _RAISES = (1, 1.5, 2, 3, 4, 6)
 """The multiples of an effort that are tried in turn. The last bounds the time that shapeless rows can take."""
 
@@ -73,7 +80,7 @@ class Index:
         if self.centres is None or effort is None or not effort.adapts:
             return effort
         references = self._references
-        tried = references.take(shuffle(references.keys)[:_TRIAL_QUERIES])
+        tried = references.take(shuffle(references.keys)[:TRIAL_QUERIES])
         exact = Index(references).search(tried, k, None)
         for factor in _RAISES:
             raised = replace(effort, level=factor * effort.level)
