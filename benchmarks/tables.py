@@ -164,6 +164,12 @@ def _billion(stored: Stored) -> Rows:
         yield [*(f"{found[name]:.3f}" for name in ("reached", "found", "recall")), f"{found['copies']:.1f}"]
 
 
+def _shapeless(stored: Stored) -> Rows:
+    yield ["Regions that a row visits", "Recall", "Distance to the found neighbours, over that to the true ones"]
+    if found := stored.get("recall-shapeless"):
+        yield [str(found["visits"]), f"{found['recall']:.3f}", f"{found['farther']:.3f}"]
+
+
 def _neighbours(stored: Stored) -> Rows:
     yield ["Approximate against exact search", "Agreement", "Note"]
     for name, title in {"danger": "Borderline-SMOTE's DANGER rows", "enn": "Rows that ENN removes"}.items():
@@ -246,7 +252,7 @@ def markdown(stored: Stored) -> dict[str, str]:
     tables += [_speed, _more_speed, _workflows, _commands, _paths]
     tables += [_history, _history_growth]
     tables += [_serving]
-    tables += [_recall, _shrunken_recall, _billion, _neighbours]
+    tables += [_recall, _shrunken_recall, _billion, _shapeless, _neighbours]
     tables += [_passes, _large, _tenfold, _awkward, _executors]
     tables += [drift.false_alarms, drift.misses]
     for table in tables:

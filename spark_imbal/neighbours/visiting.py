@@ -90,7 +90,7 @@ def visit_and_fetch(
     def receive(_: int, table: pa.Table, ranks: np.ndarray) -> Batches:
         return work(_assemble_graph(table, ranks, k, class_of))
 
-    linked = router.select_involved(frame).join(links, "key")
+    linked = links.join(router.select_involved(frame), "key", "left")
     return scatter(linked, send, partitions_for(tasks, most=tasks), receive, schema, cargo)
 
 

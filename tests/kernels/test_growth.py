@@ -1,4 +1,4 @@
-"""A search spends more as its table grows, and where its rows are shapeless. These run the simulations at a small size."""
+"""A search spends more as its table grows, and where its rows are shapeless. These run small simulations."""
 
 import importlib
 from pathlib import Path

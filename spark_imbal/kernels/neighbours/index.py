@@ -21,7 +21,7 @@ from spark_imbal.kernels.neighbours.hubs import Hubs, find_hubs
 from spark_imbal.kernels.neighbours.knn import Points, nearest, without_surplus_copies
 
 _VISITS_AT_ONCE = 2**21
-_RAISES = (1, 1.5, 2, 3, 4, 6)
+_RAISES = (1, 1.5, 2, 3, 4, 6, 9, 12)
 """The multiples of an effort that are tried in turn. The last bounds the time that shapeless rows can take."""
 
 Visits = list[tuple[int, np.ndarray]]
