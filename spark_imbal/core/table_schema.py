@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame
 
-from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.history_columns import find_history, list_offered
 from spark_imbal.core.label_columns import label_value
 from spark_imbal.core.labels import Label
 from spark_imbal.core.schema import FeatureColumns, feature_columns, is_plain_type, require_columns
+
+if TYPE_CHECKING:  # Workers import this file, and pyspark.ml would slow their start.
+    from spark_imbal.core.configured import Configured
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class TableSchema:
         return cls(label, labels, id, tuple(strata))
 
     @classmethod
-    def for_stage(cls, df: DataFrame, stage: Configured, features: FeatureColumns | None = None) -> "TableSchema":
+    def for_stage(cls, df: DataFrame, stage: "Configured", features: FeatureColumns | None = None) -> "TableSchema":
         """The columns that the stage's settings name, with these ``features`` if it has chosen its own."""
         known = [stage._get("positiveLabel"), *(stage._get("counts") or ())]
         schema = cls.check(df, stage.getLabelCol(), stage.getIdCol(), stage._get("strataCols") or (), known)
@@ -48,7 +51,7 @@ class TableSchema:
         return replace(schema, features=features or read_named_features(df, stage))
 
 
-def read_named_features(df: DataFrame, stage: Configured) -> FeatureColumns:
+def read_named_features(df: DataFrame, stage: "Configured") -> FeatureColumns:
     """The features that a stage's settings name. If they name none that the table has, those of its history."""
     inputs = stage.getInputCols()
     if inputs is None and not stage.isSet("featuresCol") and stage.getFeaturesCol() not in df.columns:
