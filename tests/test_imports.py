@@ -13,3 +13,9 @@ si.SMOTE
 print("pyspark" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
+
+
+def test_the_workers_that_make_rows_do_not_import_pyspark_ml():
+    modules = "spark_imbal.neighbours.synthesis, spark_imbal.sampling.smoothing"
+    program = f"import sys, {modules}; print('pyspark.ml' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False"]

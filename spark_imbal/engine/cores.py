@@ -1,5 +1,6 @@
 """Independent pieces of work on the driver's cores. The learners free Python's lock, so threads are enough."""
 
+import math
 import re
 import threading
 from collections.abc import Callable, Iterable
@@ -19,11 +20,24 @@ Result = TypeVar("Result")
 def count_cores(spark: SparkSession) -> int:
     """The cores that this process has, within any limit of its container, of ``local[n]`` or of the driver's."""
     limits = [cpu_count(), LIMITS.fits_at_once]
-    if local := re.fullmatch(r"local(?:\[(\d+)(?:,.*)?\])?", read_given_setting(spark, "spark.master")):
-        limits.append(int(local[1] or 1))
+    if threads := _read_local_threads(read_given_setting(spark, "spark.master")):
+        limits.append(threads)
     elif cores := read_given_setting(spark, "spark.driver.cores"):
         limits.append(int(cores))
     return max(min(limits), 1)
+
+
+def count_slots(spark: SparkSession) -> float:
+    """The most tasks that run at once. It is infinite on a cluster, which may grow."""
+    master = read_given_setting(spark, "spark.master")
+    if master == "local[*]":
+        return cpu_count()
+    return _read_local_threads(master) or math.inf
+
+
+def _read_local_threads(master: str) -> int | None:
+    local = re.fullmatch(r"local(?:\[(\d+)(?:,.*)?\])?", master)
+    return int(local[1] or 1) if local else None
 
 
 def map_on_cores(spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

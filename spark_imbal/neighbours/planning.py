@@ -57,8 +57,10 @@ class _Load:
 
     query_width: float
     """The values of a query, with the columns that it carries."""
+    holding: float
+    """The tasks that can hold the queries."""
     needed: float
-    """The tasks that can hold the queries and the rows that are made from them."""
+    """The tasks that can also share out the rows that are made from them."""
     work: float
     """The tasks that can also hold the references and compare the pairs."""
     tasks: int
@@ -76,6 +78,8 @@ class Planner:
     effort: Effort
     shares: np.ndarray
     """Of each cohort, the share of its rows that is searched."""
+    slots: float = np.inf
+    """The most tasks that run at once. It may change how work is shared out, but never a neighbour."""
 
     @property
     def width(self) -> int:
@@ -180,7 +184,11 @@ class Planner:
             return plan
         if farthest:
             return replace(plan, regions=replace(plan.regions, outermost=self._find_outermost(plan, k)))
-        return self._ask_for_regions(plan, effort, load, k) or plan
+        if demand := self._ask_for_regions(plan, effort, load, k):
+            return demand
+        # Every copy builds the same index, which is wasted on copies that would only wait for one another.
+        tasks = int(min(tasks, max(self.slots, partitions_for(load.holding))))
+        return replace(plan, regions=Regions(tasks_for(tasks, 1)), work=min(load.work, tasks))
 
     def _estimate_load(self, join: NeighbourJoin, effort: Effort | None) -> _Load:
         queries, references = self.sizes(join)
@@ -189,14 +197,13 @@ class Planner:
             compared = min(references, _CELLS_VISITED * effort.level * effort.cell_rows)
         cargo_bytes = self.sample.cargo_bytes[self.table.class_of[join.query_cohorts]].max()
         query_width = self.width + cargo_bytes / 8
-        needed = max(
-            queries * query_width / LIMITS.search_values_in_task, join.yields * query_width / LIMITS.new_values_in_task
-        )
+        holding = queries * query_width / LIMITS.search_values_in_task
+        needed = max(holding, join.yields * query_width / LIMITS.new_values_in_task)
         pairs = queries * compared
         work = max(needed, pairs / LIMITS.pairs_in_task, references * self.width / LIMITS.search_values_in_task)
         # Every copy of a region holds all its references, so copies that only share queries must repay that.
         repaid = pairs / (LIMITS.pairs_for_copy * references)
-        return _Load(query_width, needed, work, partitions_for(max(needed, min(work, repaid))))
+        return _Load(query_width, holding, needed, work, partitions_for(max(needed, min(work, repaid))))
 
     def count_fetching_tasks(self, join: NeighbourJoin, k: int) -> float:
         """The tasks that hold the queries, the rows that are made from them, and a copy of each one's neighbours."""

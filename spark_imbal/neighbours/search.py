@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 from spark_imbal.core.errors import log
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.blocks import RowStats, hold_stats
+from spark_imbal.engine.cores import count_slots
 from spark_imbal.engine.frames import Batches, to_blob
 from spark_imbal.engine.keys import Keyed, is_in_share
 from spark_imbal.engine.naming import pick_columns
@@ -42,7 +43,8 @@ class Search:
         self.cargo = cargo
         self.sample = DriverSample(rows, standardise, cargo)
         shares = np.ones(len(self.table.sizes))
-        self._planner = Planner(self.table, self.sample, self.sample.space, mode, effort, shares)
+        slots = count_slots(rows.frame.sparkSession)
+        self._planner = Planner(self.table, self.sample, self.sample.space, mode, effort, shares, slots)
 
     def keep_apart(self, set_of: RowMeasure, diameter: float) -> None:
         """From now on, look for neighbours within numbered sets of rows. ``diameter`` is about the longest distance."""

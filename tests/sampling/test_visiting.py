@@ -11,6 +11,7 @@ from tables import names
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.engine.holding import hold, to_frame
+from spark_imbal.neighbours import search
 
 FEATURES = names(20)
 SEARCH = {"inputCols": FEATURES, "standardization": False, "idCol": "id", "knn": "approximate", "cellSize": 50}
@@ -70,3 +71,16 @@ def test_a_method_that_decides_within_cells_cannot_visit_and_gives_its_recall(ta
     (warning,) = [record for record in caplog.records if record.levelno == logging.WARNING]
     with pytest.warns(UserWarning, match="searchEffort"):
         assert warning.args[0] / 100 == pytest.approx(sampler.estimateRecall(tables[2]), abs=0.06)
+
+
+def test_a_local_session_makes_the_same_rows_in_fewer_copies_of_one_region(tables, monkeypatch):
+    sampler = si.SMOTE(**SEARCH, originCol="origin", counts={1: MAJORITY})
+    routers = []
+    answer = search.answer_queries
+    monkeypatch.setattr(search, "answer_queries", lambda *given: routers.append(given[1]) or answer(*given))
+    with LIMITS.changed(search_values_in_task=8000, new_values_in_task=4000, partitions=8):
+        local = sampler.transform(tables[2])
+        monkeypatch.setattr(search, "count_slots", lambda _: np.inf)
+        on_cluster = sampler.transform(tables[2])
+    assert [router.partitions for router in routers] == [2, 6]
+    assert sorted(local.read("x0").to_pylist()) == sorted(on_cluster.read("x0").to_pylist())

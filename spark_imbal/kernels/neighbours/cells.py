@@ -222,7 +222,7 @@ def _try_cells(points: Points, keys: np.ndarray, cells: list[CellRows], tried: n
         asking = tried[is_here]
         if len(asking):
             _, squares = nearest_others(points[asking], keys[asking], points[rows], keys[rows], exact.shape[1])
-            found += np.count_nonzero(squares <= exact[is_here, -1:])
+            found += int((squares <= exact[is_here, -1:]).sum())
     return found / exact.size
 
 
