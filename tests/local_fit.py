@@ -14,6 +14,7 @@ from spark_imbal.classifiers.training_rows import ARRIVAL, GROUP, IS_MADE, TIME,
 from spark_imbal.classifiers.twin import Twin
 from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.schema import FeatureColumns
 from spark_imbal.evaluation.drift_table import tabulate_drift
 from spark_imbal.kernels.features.derived import DerivedEncoder
@@ -57,6 +58,7 @@ def open_table(table, seed, times):
     classes = list(range(len(census.rows)))
     training = Training.__new__(Training)
     training.frame = rows
+    training.memo = Memo()
     training.encoder = encoder
     training.census = census
     training.sample = sample

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from spark_imbal.core.history_columns import find_history
 from spark_imbal.core.label_columns import has_true_rates
 from spark_imbal.core.labels import Label, positive_label, require_distinct_doubles
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.persistence import Stage
 from spark_imbal.core.scarcity import warn_of_scarce
 from spark_imbal.core.schema import FeatureColumns, column, require_free, require_numeric
@@ -62,6 +64,8 @@ class Classifier(Stage, Estimator):
     _has_profile = True
     _reads_cache = False
     """Set by a pipeline whose training rows are only a filter on its cache of their history."""
+    _memo: Memo
+    """Set by a pipeline on its own copy, for one fit, which shares its preparation with other fits of those rows."""
 
     @property
     def _gives_probabilities(self) -> bool | None:
@@ -121,17 +125,20 @@ class Classifier(Stage, Estimator):
 
     def _fit_once(self, dataset: DataFrame) -> Any:
         require_batch(dataset, "Training")
+        # A second try, on a table that turned out to change, must not meet the counts of the first.
+        memo = vars(self).pop("_memo", None) or Memo()
         facts = read_facts(dataset, self)
         schema = TableSchema.for_stage(dataset, self, self._choose_features(dataset))
-        with self._open_table(dataset, schema, facts) as (table, left_out):
+        with self._open_table(dataset, schema, facts, memo) as (table, left_out):
             positive = positive_label(table.counts, self.getPositiveLabel())
             require_distinct_doubles(table.classes)
             self._check(table, positive)
             warn_of_scarce(table.counts, "A model cannot learn a class from so few. Train on more of them.")
             log.info("%s: training on %s", type(self).__name__, table.counts)
-            table = self._place(table)
-            last_time = find_last_time(table, facts)
-            state = self._train_on_table(table, positive, facts)
+            if isinstance(table.source, Held) != self._fits_one_process(table):
+                table = memo.take(partial(self._move, table), "moved", table)
+            last_time = memo.call(find_last_time, table, facts)
+            state = self._train_on_table(table, positive, facts, memo)
         calibrated = self._gives_probabilities
         if is_sampled(dataset) or not has_true_rates(dataset, self.getLabelCol(), self.getWeightCol()):
             calibrated = False
@@ -152,7 +159,9 @@ class Classifier(Stage, Estimator):
         return self._model_type._fitted_by(self, state)
 
     @contextmanager
-    def _open_table(self, dataset: DataFrame, schema: TableSchema, facts: Facts) -> Iterator[tuple[Table, _LeftOut]]:
+    def _open_table(
+        self, dataset: DataFrame, schema: TableSchema, facts: Facts, memo: Memo
+    ) -> Iterator[tuple[Table, _LeftOut]]:
         """The rows that have a label and a past, and how many others there are.
 
         The table has only the columns in use, so that the others cannot change a row's key and with it the model.
@@ -178,18 +187,23 @@ class Classifier(Stage, Estimator):
         # The flag lies beneath any cache of the user's, so each pass would otherwise run the sampler again. History
         # costs several shuffles each time.
         is_costly = MADE in beside or (bool(find_history(rows)) and not self._reads_cache and not is_cached(dataset))
+        count = partial(self._count_table, rows, schema, facts, invalid, beside)
+        roles = (schema.id, repr(features), weight, self.getPositiveLabel(), facts, invalid)
         with keep_cached(rows) if is_costly else nullcontext():
-            known = take_known(rows, facts)
-            rows = known.rows
-            if weight:
-                rows = _drop_weightless(rows, weight)
-            rows, early = drop_short_pasts(rows, facts)
-            yield Table(rows, schema, invalid=invalid, weights=beside), _LeftOut(known.pending, early)
+            yield memo.take(count, "table", dataset, tuple(identity), tuple(beside), roles)
 
-    def _place(self, table: Table) -> Table:
-        """The table where its fit is best done. To hold a small one takes one pass, and spares all the others."""
-        if isinstance(table.source, Held) == self._fits_one_process(table):
-            return table
+    def _count_table(
+        self, rows: DataFrame, schema: TableSchema, facts: Facts, invalid: str, beside: list[str]
+    ) -> tuple[Table, _LeftOut]:
+        known = take_known(rows, facts)
+        rows = known.rows
+        if weight := self.getWeightCol():
+            rows = _drop_weightless(rows, weight)
+        rows, early = drop_short_pasts(rows, facts)
+        return Table(rows, schema, invalid=invalid, weights=beside), _LeftOut(known.pending, early)
+
+    def _move(self, table: Table) -> Table:
+        """From Spark to this process, or back. To hold a small table takes one pass, and spares all the others."""
         rows: DataFrame | None
         if isinstance(table.source, Held):
             rows = to_frame(table.source.alias(""))  # Which rows were made is in a column by now.
@@ -221,18 +235,19 @@ class Classifier(Stage, Estimator):
                 " checkpoint or a query after the sampler has hidden which rows it made. Do that step first."
             ) from error
 
-    def _train_on_table(self, table: Table, positive: Label | None, facts: Facts) -> FittedClassifier:
+    def _train_on_table(self, table: Table, positive: Label | None, facts: Facts, memo: Memo) -> FittedClassifier:
         amounts = self._list_amounts()
         require_amounts(table.originals(), amounts, "weights or costs")
-        counted = count_rows(table, self.getWeightCol())
-        encoder = self._make_encoder(table, counted)
-        with assign_keys(table, self.getSeed(), "train") as rows:
-            carried = self._make_carried_columns(rows, facts)
-            training = Training(rows, encoder, counted, positive, amounts, carried, facts)
-            state = self._train(training)
-            return name_slots(state, get_features(table.schema), get_inputs(training.take_sample().rows, encoder))
+        counted = memo.call(count_rows, table, self.getWeightCol())
+        encoder = memo.call(self._make_encoder, table, counted)
+        rows = memo.call(_key_rows, table, self.getSeed())
+        carried = self._make_carried_columns(rows, facts)
+        training = Training(rows, encoder, counted, positive, amounts, carried, facts, memo)
+        state = self._train(training)
+        return name_slots(state, get_features(table.schema), get_inputs(training.take_sample().rows, encoder))
 
-    def _make_encoder(self, table: Table, counted: CountedRows) -> Encoder:
+    @staticmethod
+    def _make_encoder(table: Table, counted: CountedRows) -> Encoder:
         return learn_vocabularies(encoder_of_schema(table, get_features(table.schema)), table, counted.is_made)
 
     def _train(self, training: Training) -> FittedClassifier:
@@ -280,6 +295,12 @@ class Classifier(Stage, Estimator):
         if not costs:
             return []
         return costs._columns()
+
+
+def _key_rows(table: Table, seed: int) -> Keyed:
+    """A learner reads only the keyed frame, so the counts of the keys need not stay cached."""
+    with assign_keys(table, seed, "train") as rows:
+        return rows
 
 
 def _drop_weightless(rows: DataFrame, weight: str) -> DataFrame:

@@ -140,7 +140,8 @@ class RareEventClassifier(Classifier):
             )
         require_few_classes(classes, MOST_TREES, self.getLearnerParams() or {})
 
-    def _make_encoder(self, table: Table, counted: CountedRows) -> DerivedEncoder:
+    @staticmethod
+    def _make_encoder(table: Table, counted: CountedRows) -> DerivedEncoder:
         return DerivedEncoder(**vars(encoder_of_schema(table, get_features(table.schema))))
 
     def _make_carried_columns(self, rows: Keyed, facts: Facts) -> dict[str, Any]:
@@ -150,8 +151,8 @@ class RareEventClassifier(Classifier):
         assert isinstance(training.encoder, DerivedEncoder)
         fit = self._plan_fit(training)
         sample = training.take_sample()
-        passes = TablePasses(training.table, training.frame)
-        return fit.run(training.encoder, sample, training.take_profile_rows(), passes)
+        profiled = training.take_profile_rows() if self._has_profile else None
+        return fit.run(training.encoder, sample, profiled, TablePasses(training.table, training.frame, training.memo))
 
     def _plan_fit(self, training: Training) -> RareEventFit:
         table = training.table
@@ -177,4 +178,5 @@ class RareEventClassifier(Classifier):
             history={index: history[name] for index, name in enumerate(names) if name in history},
             unrated=[index for index, name in enumerate(names) if name in entities],
             memory=read_python_memory(table.source.sparkSession, self.getNumEstimators()),
+            memo=training.memo,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from spark_imbal.core.fitted import FittedRareEvent
 from spark_imbal.core.history_tags import HistoryTag
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.memo import Memo
 from spark_imbal.kernels.blocks import Block
 from spark_imbal.kernels.features import choice
 from spark_imbal.kernels.features.derived import DerivedEncoder
@@ -117,17 +119,17 @@ class RareEventFit:
     unrated: Collection[int] = ()
     """Entities whose history has the rates of their labels, which a learned rate would only fight as it goes stale."""
     memory: PythonMemory | None = None
+    memo: Memo = field(default_factory=Memo)
 
-    def run(self, encoder: DerivedEncoder, sample: ClassSample, profiled: pa.Table, passes: Passes) -> FittedRareEvent:
-        """``encoder`` knows only each feature's kind. ``profiled`` is a uniform sample of the real rows."""
+    def run(
+        self, encoder: DerivedEncoder, sample: ClassSample, profiled: pa.Table | None, passes: Passes
+    ) -> FittedRareEvent:
+        """``encoder`` knows only each feature's kind. ``profiled`` is a uniform sample of real rows, for a profile."""
         problem = Problem(len(self.classes), list(encoder.vocabularies), self.seed)
-        few_rows = sample.thin(LIMITS.sample_rows).rows
-        features = self._choose_features(encoder, few_rows, problem)
-        features = replace(features, sums=passes.sum_rates(FoldedReader(features, self.census)))
-        reader = FoldedReader(features, self.census)
-
-        block = reader.read(few_rows)
-        block["x"] = features.make_matrix(block)
+        # The sample stands for its table, facts and seed. Of the other settings, only the constraints bear on this.
+        prepare = partial(self._fit_reader, encoder, sample, problem, passes)
+        reader, block = self.memo.take(prepare, "reader", sample, frozenset(self.directions))
+        features = reader.features
         width = self.stored_values if encoder.sparse else block["x"].shape[1]
         wanted = self._choose_draw_sizes(width)
         draw = self._plan_draw(features, block, wanted, problem)
@@ -138,11 +140,24 @@ class RareEventFit:
         encoder = replace(features.encoder, rates=[sums.make_table() for sums in features.sums])
         encoder = encoder.with_stand_ins(get_inputs(sample.rows, encoder), sample.weigh_evidence(self.census, wanted))
         state = self._make_state(encoder, pool)
+        if profiled is None:
+            return state
 
         sample = sample.thin_to_share(LIMITS.profile_rows)
         scores = state.score_for_profile(get_inputs(sample.rows, encoder))
         optimism = self._measure_optimism(state, reader, sample.rows, scores, runs, passes)
         return replace(state, profile=sample.make_profile(state, profiled, self.census, scores, optimism))
+
+    def _fit_reader(
+        self, encoder: DerivedEncoder, sample: ClassSample, problem: Problem, passes: Passes
+    ) -> tuple[FoldedReader, Block]:
+        """The reader of the chosen features, and some of the sample as members see it, with the rates in ``x``."""
+        few_rows = sample.thin(LIMITS.sample_rows).rows
+        features = self._choose_features(encoder, few_rows, problem)
+        features = replace(features, sums=passes.sum_rates(FoldedReader(features, self.census)))
+        reader = FoldedReader(features, self.census)
+        block = reader.read(few_rows)
+        return reader, block | {"x": features.make_matrix(block)}
 
     def _measure_optimism(
         self,

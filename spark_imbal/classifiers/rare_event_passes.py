@@ -1,14 +1,16 @@
 """The two passes of a rare-event fit: one for the rates, and one for the members' draws."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from spark_imbal.classifiers.rare_event_fit import FoldedReader
+from spark_imbal.classifiers.training import share_reading
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.memo import Memo
 from spark_imbal.engine.blocks import solve_apart
 from spark_imbal.engine.cores import map_on_cores
 from spark_imbal.engine.exchange import partitions_for
@@ -29,6 +31,7 @@ class TablePasses:
     table: Table
     frame: DataFrame
     """The table's training frame."""
+    memo: Memo = field(default_factory=Memo)
 
     def run_each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return map_on_cores(self.frame.sparkSession, work, items)
@@ -60,9 +63,10 @@ class TablePasses:
 
     def boost_draws(self, reader: FoldedReader, draw: CaseControlDraw, boosting: Boosting) -> list[Run]:
         """One pass draws every member's subset, and each goes to a task of its own."""
+        read = share_reading(self.frame, self.memo, FoldedReader.read, reader)
 
         def send(rows: pa.Table) -> Iterator[tuple[int, Block]]:
-            return draw.draw_subsets(reader.read(rows))
+            return draw.draw_subsets(read(rows))
 
         def boost(member: int, parts: list[Block]) -> Run | None:
             subset = join(parts)

@@ -25,6 +25,7 @@ from spark_imbal.core.held import Held
 from spark_imbal.core.inputs import Amount
 from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.schema import column
 from spark_imbal.engine.delivery import deliver
 from spark_imbal.engine.keys import SAMPLE_SALT, Keyed, collect_rows, take_share
@@ -46,6 +47,7 @@ class Training:
         amounts: Sequence[str] = (),
         carried: Mapping[str, Any] | None = None,
         facts: Facts | None = None,
+        memo: Memo | None = None,
     ) -> None:
         """``amounts`` names the columns of costs. ``carried`` are further columns, made from the table's."""
         self.rows = rows
@@ -54,13 +56,15 @@ class Training:
         self.census = counted.census
         self.positive = positive
         self.facts = facts or Facts()
+        self.memo = memo or Memo()
         costs = self.table.inner(amounts)
         self._others = dict(zip(costs, deliver(rows.frame, [Amount(name) for name in costs]).columns))
         if counted.weight is not None:
             self._others[WEIGHT] = counted.weight
         if counted.is_made is not None:
             self._others[IS_MADE] = counted.is_made
-        self.frame = self.make_frame(carried or {})
+        carried = carried or {}
+        self.frame = self.memo.take(partial(self.make_frame, carried), "frame", rows, encoder, *costs, *carried)
         self.sample: ClassSample | None = None
         """Set by the first pass that brings one to the driver."""
         self._has_units = False
@@ -81,7 +85,7 @@ class Training:
         """The function from rows of ``frame`` to a block. A grid of costs names the user's columns."""
         if grid is not None:
             grid = [[self.table.names[cost] if isinstance(cost, str) else cost for cost in row] for row in grid]
-        return partial(read_block, self.encoder, grid)
+        return share_reading(self.frame, self.memo, read_block, self.encoder, grid)
 
     @property
     def least_sample_rates(self) -> np.ndarray:
@@ -94,13 +98,16 @@ class Training:
         if self.sample is None:
             if rates is None:
                 rates = np.minimum(self.rows.sample_rates * self.census.rows / self.census.real_rows, 1)
-            rows = take_share(self.frame, rates)
-            if isinstance(rows, Held):
-                rows = rows.where(~read_made(rows.values))
-            elif self.census.has_made_rows:
-                rows = rows.where(~column(IS_MADE))
-            self.sample = ClassSample(collect_rows(rows), rates)
+            self.sample = self.memo.take(partial(self._draw_sample, rates), "sample", self.frame, *rates)
         return self.sample
+
+    def _draw_sample(self, rates: np.ndarray) -> ClassSample:
+        rows = take_share(self.frame, rates)
+        if isinstance(rows, Held):
+            rows = rows.where(~read_made(rows.values))
+        elif self.census.has_made_rows:
+            rows = rows.where(~column(IS_MADE))
+        return ClassSample(collect_rows(rows), rates)
 
     def take_sample_matrix(self) -> Matrix:
         """The feature matrix of the sample, from which the encoder first takes its units."""
@@ -128,3 +135,10 @@ class Training:
         width = max(self.table.features.stored, min(self.encoder.width, LIMITS.profiled_features))
         rows = min(LIMITS.profile_rows, LIMITS.sample_values / width)
         return float(min(rows / self.census.real_rows.sum(), 1))
+
+
+def share_reading(frame: DataFrame, memo: Memo, read: Callable[..., Block], *how: Any) -> Callable[[pa.Table], Block]:
+    """``read(*how, rows)``. A held frame is one chunk, which is then encoded once for all the fits that read it so."""
+    if isinstance(frame, Held):
+        return partial(memo.call, read, *how)
+    return partial(read, *how)

@@ -13,6 +13,7 @@ from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.core.configured import Configured
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.facts import TIMING, Facts, open_stages
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.persistence import PipelineModel
 from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.holding import hold
@@ -35,7 +36,7 @@ class Entrant:
     name: str
     rows: DataFrame
     """The table, with the model's history if it has any. It is held if it is small, and the model can take that."""
-    fit: Callable[[DataFrame], ml.Transformer]
+    fit: Callable[[DataFrame, Memo], ml.Transformer]
     """From some of ``rows`` to the stages that score others. A fitted model gives its own, and reads no row."""
     complete: Callable[[Any], ml.Transformer]
     """From those stages to the whole model, which scores the user's table."""
@@ -107,7 +108,7 @@ def _prepare_fitted(
 
 
 def _enter_fitted(name: str, model: Any, tested: DataFrame, rest: PipelineModel) -> Entrant:
-    return Entrant(name, tested, lambda _: rest, lambda _: model)
+    return Entrant(name, tested, lambda *_: rest, lambda _: model)
 
 
 def find_last_training_time(model: ml.Transformer) -> float | None:

@@ -30,6 +30,7 @@ from spark_imbal.core.label_columns import (
     read_tag,
 )
 from spark_imbal.core.labels import Label
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.schema import column, is_plain_type, is_vector_type
 from spark_imbal.engine.frames import persist, unpersist
 from spark_imbal.engine.holding import to_frame
@@ -90,12 +91,13 @@ class Trials:
             name = entrant.name if self.cooldown else f"{entrant.name} in period {period.number}"
             chains.setdefault(name, []).append(place)
         outcomes = [Outcome()] * len(wanted)
+        memos = self._deal_memos([period for _, period, _ in wanted])
 
         def run_chain(places: list[int]) -> None:
             rests = NO_RESTS
             for place in places:
                 entrant, period, counts = wanted[place]
-                outcomes[place] = self._run_one(entrant, period, counts, rests)
+                outcomes[place] = self._run_one(entrant, period, counts, rests, memos.pop(place))
                 self._tell(f"{entrant.name} in period {period.number}", len(wanted))
                 if evaluation := outcomes[place].evaluation:
                     rests = evaluation._rests or NO_RESTS
@@ -107,15 +109,22 @@ class Trials:
             run_side_by_side({name: partial(run_chain, places) for name, places in chains.items()})
         return outcomes
 
+    def _deal_memos(self, periods: list[Period]) -> dict[int, Memo]:
+        """A memo for each run to take away. The runs of a period share one, which so ends with the last of them."""
+        if self.cooldown:  # One model may then be any number of periods ahead, and would leave a memo in each.
+            return {place: Memo() for place in range(len(periods))}
+        shared = {period: Memo() for period in periods}
+        return {place: shared[period] for place, period in enumerate(periods)}
+
     def _tell(self, name: str, runs: int) -> None:
         finished = next(self._finished)
         is_unheard = log.level == logging.NOTSET and not log.isEnabledFor(logging.INFO)
         if is_unheard and time.monotonic() - self._started > _QUIET_SECONDS:
             print(f"Finished {name} ({finished} of {runs})", file=sys.stderr)
 
-    def _run_one(self, entrant: Entrant, period: Period, counts: PeriodCounts, rests: Rests) -> Outcome:
+    def _run_one(self, entrant: Entrant, period: Period, counts: PeriodCounts, rests: Rests, memo: Memo) -> Outcome:
         try:
-            model = entrant.fit(self._take_training_rows(entrant.rows, period))
+            model = entrant.fit(memo.call(self._take_training_rows, entrant.rows, period), memo)
         except ImbalError as error:
             # One window may hold too few positives, and must not cost the other periods their results.
             log.warning("%s could not be fitted: %s", entrant.name, error)

@@ -24,6 +24,7 @@ from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.facts import Facts, get_actions, open_stages
 from spark_imbal.core.label_columns import class_counts, labelled_rows
 from spark_imbal.core.labels import Label, positive_label
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.persistence import PipelineModel
 from spark_imbal.core.train_only import TrainOnly
 from spark_imbal.decisions.held_out import HeldOutEstimator
@@ -55,16 +56,16 @@ class Fit:
 
 @contextmanager
 def fit_in_phases(
-    stages: list[Any], df: DataFrame, facts: Facts, profiles: bool, is_tested: bool, reads_cache: bool
+    stages: list[Any], df: DataFrame, facts: Facts, profiles: bool, is_tested: bool, reads_cache: bool, memo: Memo
 ) -> Iterator[Fit]:
     """Fit the stages. Their tables stay cached for the length of the block. ``df`` may be held.
 
     Without ``profiles``, a classifier may keep no profile, or that of its resampled rows. That saves time, for a model
     that is never checked for drift. ``is_tested`` says that the caller has held rows out to test it on, and
-    ``reads_cache`` that ``df`` is a filter on a cached table.
+    ``reads_cache`` that ``df`` is a filter on a cached table. ``memo`` serves all the fits of this same ``df``.
     """
     with ExitStack() as caches:
-        run = _Run(stages, df, facts, caches, profiles, is_tested, reads_cache)
+        run = _Run(stages, df, facts, caches, profiles, is_tested, reads_cache, memo)
         run.prepare_every_row()
         run.leave_out_pending()
         held_out = run.hold_out()
@@ -86,6 +87,7 @@ class _Run:
         profiles: bool,
         is_tested: bool,
         reads_cache: bool,
+        memo: Memo,
     ) -> None:
         self.waiting = list(map(_settle, stages))
         self.models: list[ml.Transformer] = []
@@ -94,6 +96,7 @@ class _Run:
         self.caches = caches
         self.profiles = profiles
         self.reads_cache = reads_cache
+        self.memo = memo
         self.judges = [stage for stage in open_policies(stages) if isinstance(stage, HeldOutEstimator)]
         self.is_judged = is_tested or bool(self.judges)
         self.positives = read_positive_labels(stages)
@@ -122,7 +125,7 @@ class _Run:
     def leave_out_pending(self) -> None:
         """Drop the rows whose label may still come, before a sampler can blend them or a split can hold them out."""
         if any(isinstance(stage, ml.Estimator) for stage in self.waiting):
-            known = take_known(self.train, self.facts)
+            known = self.memo.call(take_known, self.train, self.facts)
             self.train = known.rows
             self.pending = known.pending
 
@@ -135,10 +138,9 @@ class _Run:
             # A sampler comes before the label is made, so the split goes by the sampler's own.
             splitter = replace(splitter, label=self.waiting[0].getLabelCol())
         share = max(judge.getHoldout() for judge in self.judges)
-        rows = labelled_rows(self.train, splitter.label, self.unlabelled)
-        self.train, self.held = splitter.split(rows, [1 - share, share]).take_each()
+        self.train, self.held = self.memo.call(_split_off, self.train, splitter, share, self.unlabelled)
         if self.facts.time:
-            _, self.last_time = survey_times(self.held, self.facts)
+            _, self.last_time = self.memo.call(survey_times, self.held, self.facts)
         return self.held
 
     def learn(self) -> None:
@@ -162,17 +164,17 @@ class _Run:
             self._add(stage)
         else:
             self._add(self._fit_learner(stage))
+        self.memo = Memo()  # From here on the rows are this recipe's own, and need not outlast its fit.
 
     def _fit_learner(self, stage: ml.Estimator) -> ml.Transformer:
         if self.is_judged:
             require_delay_for_rates(stage, self.train, self.facts)
         if isinstance(stage, TUNERS):
             return stage.fit(self._require_rows_to_validate_on(type(stage).__name__))
-        if isinstance(stage, Classifier) and not self.profiles:
-            stage = stage._without_profile()
-        if isinstance(stage, Classifier) and self.reads_cache and not self.models:
-            stage = stage.copy()
-            stage._reads_cache = True
+        if isinstance(stage, Classifier):
+            stage = stage.copy() if self.profiles else stage._without_profile()
+            stage._reads_cache = self.reads_cache and not self.models
+            stage._memo = self.memo
         model = give_positive(stage, self.positives).fit(self.train)
         if isinstance(model, ClassifierModel):
             self._record_other_rows(model)
@@ -232,6 +234,11 @@ class _Run:
                 self.unsampled = made_rows.transform_training_rows(model.transform, self.unsampled)
         if will_judge and self.held is not None:
             self.held = model.transform(self.held)
+
+
+def _split_off(df: DataFrame, splitter: Splitter, share: float, unlabelled: str) -> list[DataFrame]:
+    """The rows to learn from, and the held-out share."""
+    return splitter.split(labelled_rows(df, splitter.label, unlabelled), [1 - share, share]).take_each()
 
 
 def _settle(stage: Any) -> Any:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pyspark import ml
@@ -15,6 +16,7 @@ from spark_imbal.core.cost_columns import require_amounts
 from spark_imbal.core.errors import ImbalError, log
 from spark_imbal.core.facts import Facts, find_label_column, gather_facts, give_facts, open_stages
 from spark_imbal.core.label_columns import class_counts
+from spark_imbal.core.memo import Memo
 from spark_imbal.core.persistence import PipelineModel
 from spark_imbal.core.schema import require_columns
 from spark_imbal.core.stages.threshold import read_threshold
@@ -43,18 +45,18 @@ class Prepared:
     """The rest."""
     facts: Facts
 
-    def fit(self, rows: DataFrame) -> PipelineModel:
+    def fit(self, rows: DataFrame, memo: Memo) -> PipelineModel:
         """Fit the rest, for a test on other rows. The model scores parts of ``self.rows``."""
-        return fit_steadily(self._fit_once, rows)
+        return fit_steadily(partial(self._fit_once, memo), rows)
 
-    def _fit_once(self, rows: DataFrame) -> PipelineModel:
-        with self.fit_in_phases(rows) as fit:
+    def _fit_once(self, memo: Memo, rows: DataFrame) -> PipelineModel:
+        with self.fit_in_phases(rows, memo=memo) as fit:
             return fit.model
 
     def fit_in_phases(
-        self, rows: DataFrame, profiles: bool = True, is_tested: bool = True
+        self, rows: DataFrame, profiles: bool = True, is_tested: bool = True, memo: Memo | None = None
     ) -> AbstractContextManager[Fit]:
-        return fit_in_phases(self.stages, rows, self.facts, profiles, is_tested, reads_cache=bool(self.models))
+        return fit_in_phases(self.stages, rows, self.facts, profiles, is_tested, bool(self.models), memo or Memo())
 
     def complete(self, model: ml.PipelineModel) -> PipelineModel:
         """A model of the rest as a whole one, which scores the user's own table."""

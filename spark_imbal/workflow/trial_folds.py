@@ -48,10 +48,14 @@ class TrialFolds:
         with self._lock:
             source = (may_hold and self._hold(prepared.rows)) or prepared.rows
             if source not in self._folds:
-                rows = source if isinstance(source, Held) else self._keep_judged(source)
-                self._folds[source] = self.splitter.make_folds(self._split(rows))
-        folds = self._folds[source]
-        if self.fits_one_task and not prepared.models and not isinstance(source, Held):
+                self._folds[source] = self._make_folds(source, self.fits_one_task and not prepared.models)
+        return self._folds[source]
+
+    def _make_folds(self, source: DataFrame, fits_one_task: bool) -> list[Fold]:
+        if isinstance(source, Held):
+            return self.splitter.make_folds(self._split(source))
+        folds = self.splitter.make_folds(self._split(self._keep_judged(source)))
+        if fits_one_task:
             return [(train.coalesce(1), test.coalesce(1)) for train, test in folds]
         return folds
 

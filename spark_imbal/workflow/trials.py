@@ -4,9 +4,11 @@ import re
 import threading
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from pyspark.sql import functions as F
 from spark_imbal.core.errors import ImbalError, TooLarge, listed, log
 from spark_imbal.core.facts import give_facts
 from spark_imbal.core.held import Held
-from spark_imbal.engine.cores import map_on_cores
+from spark_imbal.core.memo import Memo
 from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.evaluation.evaluate import evaluate
@@ -28,7 +30,7 @@ from spark_imbal.evaluation.scored import count_scores
 from spark_imbal.evaluation.segments import evaluate_by
 from spark_imbal.features.history import History
 from spark_imbal.workflow.pipeline import Pipeline
-from spark_imbal.workflow.preparing import Preparer, has_history
+from spark_imbal.workflow.preparing import Prepared, Preparer, has_history
 from spark_imbal.workflow.recipes import Recipe, Task
 from spark_imbal.workflow.side_by_side import run_side_by_side
 from spark_imbal.workflow.trial_folds import Fold, TrialFolds
@@ -78,6 +80,26 @@ def make_pipeline(recipe: Recipe | Estimator, task: Task) -> Pipeline:
     return give_facts(pipeline, task.facts)
 
 
+@dataclass(eq=False)
+class _Attempt:
+    """A trial under way, whose folds run in several threads."""
+
+    name: str
+    trial: Trial
+    models: dict[int, PipelineModel] = field(default_factory=dict)
+    fitted: Iterator[int] = field(default_factory=lambda: count(1))
+    seconds: list[float] = field(default_factory=list)
+    turn: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds.append(time.monotonic() - started)
+
+
 @dataclass(frozen=True)
 class Contest:
     """The folds and the metric by which every recipe is judged."""
@@ -90,51 +112,64 @@ class Contest:
     cores: threading.Semaphore
     """One for each fit in this process. More fits than cores lose time in waiting for Python's lock."""
     _is_over: threading.Event = field(default_factory=threading.Event)
+    _setups: Memo = field(default_factory=Memo)
 
     def run(self, recipes: Mapping[str, Recipe | Estimator]) -> dict[str, Trial]:
+        """All the recipes take a fold before any takes the next, so that only a few folds are prepared at a time."""
         log.info("Comparing %s on %d folds", listed(recipes), self.folds.count)
-        runs = {name: partial(self._try_recipe, name, recipe) for name, recipe in recipes.items()}
+        attempts = [_Attempt(name, Trial(recipe)) for name, recipe in recipes.items()]
+        runs = {}
+        for number in range(self.folds.count):
+            memos = [Memo()] * len(attempts)  # Each fit takes one away, so the fold's memo ends with the last.
+            for attempt in attempts:
+                runs[f"{attempt.name} in fold {number + 1}"] = partial(self._try_fold, attempt, number, memos.pop)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*undefined, so NaN")
             try:
-                return run_side_by_side(runs)
+                run_side_by_side(runs)
             finally:
-                self._is_over.set()  # After an interrupt, a recipe that is still running starts no further fold.
+                self._is_over.set()  # After an interrupt, a fit that is still waiting does not start.
+        return {attempt.name: replace(attempt.trial, seconds=sum(attempt.seconds)) for attempt in attempts}
 
-    def _try_recipe(self, name: str, recipe: Recipe | Estimator) -> Trial:
-        started = time.monotonic()
+    def _try_fold(self, attempt: _Attempt, number: int, take_memo: Callable[[], Memo]) -> None:
         try:
-            trial = self._cross_validate(recipe)
+            self._run_fold(attempt, number, take_memo())
         except TooLarge as error:
             limit = str(error).partition(". ")[0]
-            trial = Trial(recipe, error=f"{LEFT_OUT} {limit}.")
-            log.warning("Recipe %s: %s", name, trial.error)
+            attempt.trial = replace(attempt.trial, error=f"{LEFT_OUT} {limit}.")
+            log.warning("Recipe %s: %s", attempt.name, attempt.trial.error)
         except Exception as error:  # A user's own estimator can fail in any way, and must not stop the rest.
-            trial = Trial(recipe, error=summarise_failure(error))
+            attempt.trial = replace(attempt.trial, error=summarise_failure(error))
             if not self._is_over.is_set():
-                log.warning("Recipe %s failed: %s", name, trial.error)
-        return replace(trial, seconds=time.monotonic() - started)
+                log.warning("Recipe %s failed: %s", attempt.name, attempt.trial.error)
 
-    def _cross_validate(self, recipe: Recipe | Estimator) -> Trial:
+    def _run_fold(self, attempt: _Attempt, number: int, memo: Memo) -> None:
+        """Fit the recipe on one fold. The last of its fits to end measures them all."""
+        if attempt.trial.error:
+            return
+        recipe = attempt.trial.recipe
+        prepared, folds = self._setups.take(partial(self._set_up, recipe), attempt)
+        train, _ = folds[number]
+        # A fit in Spark is spread over the cluster already, and a user's estimator may not bear two at once.
+        with self.cores if isinstance(train, Held) else attempt.turn:
+            if attempt.trial.error or self._is_over.is_set():
+                return
+            with attempt.timed(), prepared.fit_in_phases(train, profiles=False, memo=memo) as fit:
+                attempt.models[number] = fit.model
+        if next(attempt.fitted) == len(folds):
+            with attempt.timed():
+                models = [model for _, model in sorted(attempt.models.items())]
+                attempt.trial = self._judge(recipe, prepared, models, [test for _, test in folds])
+
+    def _set_up(self, recipe: Recipe | Estimator) -> tuple[Prepared, list[Fold]]:
         prepared = self.preparer.prepare(make_pipeline(recipe, self.task), self.task.facts)
-        folds = self.folds.take(prepared)
-        is_held = isinstance(folds[0][0], Held)
+        return prepared, self.folds.take(prepared)
 
-        def fit_fold(fold: Fold) -> PipelineModel:
-            if self._is_over.is_set():
-                raise ImbalError("Interrupted.")
-            with prepared.fit_in_phases(fold[0], profiles=False) as fit:
-                return fit.model
-
-        def fit_held_fold(fold: Fold) -> PipelineModel:
-            with self.cores:
-                return fit_fold(fold)
-
-        # A fit in Spark is spread over the cluster already.
-        spark = prepared.rows.sparkSession
-        models = map_on_cores(spark, fit_held_fold, folds) if is_held else list(map(fit_fold, folds))
-        measure = self._measure_held if is_held else self._measure_in_spark
-        evaluation, by_fold = measure(models, [test for _, test in folds], self._choose_arguments(recipe))
+    def _judge(
+        self, recipe: Recipe | Estimator, prepared: Prepared, models: list[PipelineModel], tests: list[DataFrame]
+    ) -> Trial:
+        measure = self._measure_held if isinstance(tests[0], Held) else self._measure_in_spark
+        evaluation, by_fold = measure(models, tests, self._choose_arguments(recipe))
         values = np.array(by_fold, dtype=float)
         if self.metric in ("precision", "mcc"):
             values = np.nan_to_num(values)  # A fold with no alerts has neither, and has earned none.

@@ -1,5 +1,7 @@
 """Pipelines, metrics and contests give the same results on held rows as in Spark, and take few jobs there."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +10,15 @@ from tables import blobs, names, rows, stored
 from tiny import at_real_limits
 
 import spark_imbal as si
+from spark_imbal.classifiers import base, training
+from spark_imbal.classifiers.rare_event_fit import RareEventFit
 from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import is_stored
 from spark_imbal.engine.holding import hold, to_frame
+from spark_imbal.workflow import phases
 from spark_imbal.workflow.held_stages import can_take_held
+from spark_imbal.workflow.recipes import Recipe, Task
 
 pytestmark = at_real_limits
 
@@ -136,3 +142,47 @@ def test_only_stored_columns_are_read_again_in_place_of_a_cache(df):
     assert is_stored(df) == is_stored(df.alias("scores").select("x0", "label")) == shows_plans
     changed = [df.selectExpr("rand() as x0"), df.where("rand() < 0.5"), df.limit(5), df.sample(0.5), df.union(df)]
     assert not any(map(is_stored, changed))
+
+
+@pytest.fixture
+def preparations(monkeypatch):
+    """How often each step of a fit's preparation has run."""
+    steps = []
+
+    def watch(owner, name):
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: steps.append(name) or work(*arguments))
+
+    watch(base.Classifier, "_count_table")
+    watch(base, "_key_rows")
+    watch(base, "learn_vocabularies")
+    watch(training, "read_block")
+    watch(training.Training, "_draw_sample")
+    watch(RareEventFit, "_choose_features")
+    watch(phases, "_split_off")
+    return steps
+
+
+def test_recipes_share_each_folds_preparation_and_get_the_models_that_they_would_alone(df, held, preparations):
+    few = {"numEstimators": 2, "learnerParams": {"n_estimators": 5}}
+    alike = {name: {"method": name, "set": few} for name in ("rare-event", "easy-ensemble", "self-paced")}
+    calibrated = {how: alike["rare-event"] | {"calibrate": how} for how in ("sigmoid", "isotonic")}
+    unlike = {"seeded": {"set": few | {"seed": 1}}, "narrow": {"set": few | {"inputCols": ["x0"]}}}
+    recipes = alike | calibrated | unlike
+    result = si.compare(df, inputCols=names(), idCol="id", recipes=recipes, numFolds=2)
+    # In each fold there are three tables: the fold, its narrow columns, and what a calibrator leaves of it.
+    in_a_fold = {"_count_table": 3, "_key_rows": 4, "learn_vocabularies": 1, "read_block": 1, "_split_off": 1}
+    in_a_fold |= {"_draw_sample": 5, "_choose_features": 4}
+    assert Counter(preparations) == {step: 2 * times for step, times in in_a_fold.items()}
+
+    task = Task("label", names(), "id", "bad")
+    folds = task.make_splitter().make_folds(task.make_splitter().split(held, [1, 1]))
+    for name, recipe in recipes.items():
+        scored = [Recipe(**recipe).make_pipeline(task).fit(train).transform(test) for train, test in folds]
+        require_same(result.evaluations[name], si.evaluate(scored[0].union(scored[1])))
+
+
+def test_a_backtests_models_share_each_periods_preparation(df, preparations):
+    models = {"shallow": TREE, "deep": TREE.copy().setMaxDepth(3)}
+    si.backtest(models, df, timeCol="day", labelDelay=1, every=2, periods=1).scored.unpersist()
+    assert [preparations.count(step) for step in ("_count_table", "_key_rows", "_draw_sample")] == [1, 1, 1]
