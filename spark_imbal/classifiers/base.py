@@ -40,6 +40,7 @@ from spark_imbal.engine.holding import VALUE_BYTES, gather, to_frame
 from spark_imbal.engine.keys import Keyed, assign_keys
 from spark_imbal.engine.made_rows import MADE, flag_made_rows, is_sampled, note_training_table
 from spark_imbal.engine.naming import pick_columns
+from spark_imbal.engine.sizing import hold_if_small
 from spark_imbal.engine.splitting.arrivals import take_known
 from spark_imbal.engine.steady import changed_error, fit_steadily
 from spark_imbal.engine.table import Table
@@ -188,13 +189,15 @@ class Classifier(Stage, Estimator):
         # costs several shuffles each time.
         is_costly = MADE in beside or (bool(find_history(rows)) and not self._reads_cache and not is_cached(dataset))
         count = partial(self._count_table, rows, schema, facts, invalid, beside)
-        roles = (schema.id, repr(features), weight, self.getPositiveLabel(), facts, invalid)
+        roles = (schema.id, repr(features), weight, self.getPositiveLabel(), facts, invalid, self._takes_held)
         with keep_cached(rows) if is_costly else nullcontext():
             yield memo.take(count, "table", dataset, tuple(identity), tuple(beside), roles)
 
     def _count_table(
         self, rows: DataFrame, schema: TableSchema, facts: Facts, invalid: str, beside: list[str]
     ) -> tuple[Table, _LeftOut]:
+        if self._takes_held:
+            rows = hold_if_small(rows)
         known = take_known(rows, facts)
         rows = known.rows
         if weight := self.getWeightCol():

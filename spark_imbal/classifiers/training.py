@@ -138,7 +138,13 @@ class Training:
 
 
 def share_reading(frame: DataFrame, memo: Memo, read: Callable[..., Block], *how: Any) -> Callable[[pa.Table], Block]:
-    """``read(*how, rows)``. A held frame is one chunk, which is then encoded once for all the fits that read it so."""
-    if isinstance(frame, Held):
-        return partial(memo.call, read, *how)
-    return partial(read, *how)
+    """``read(*how, rows)``. All the rows of a held frame are encoded once, for every fit that reads them so."""
+    if not isinstance(frame, Held):
+        return partial(read, *how)
+
+    def read_held(rows: pa.Table) -> Block:
+        if rows["key"].equals(frame.values["key"]):
+            return memo.call(read, *how, frame.values)
+        return read(*how, rows)
+
+    return read_held

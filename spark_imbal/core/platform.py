@@ -1,5 +1,6 @@
 """All that differs between Spark's versions, and between a classic session and Spark Connect."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -62,6 +63,28 @@ def is_stored(df: DataFrame) -> bool:
     is_columnar = _name_class(files.fileFormat()) in ("ParquetFileFormat", "OrcFileFormat")
     # A Delta table or a catalog lists its files anew for each query, so two scans could see two versions.
     return is_columnar and _name_class(files.location()) == "InMemoryFileIndex"
+
+
+def estimate_bytes(df: DataFrame) -> float:
+    """The size of all that the table reads or of what it gives, whichever is more. Infinite where Spark cannot tell."""
+    if is_connect(df.sparkSession):
+        return math.inf
+    try:
+        plan = df._jdf.queryExecution().withCachedData()
+        sources = plan.collectLeaves()
+        read = sum(_read_size(sources.apply(place)) for place in range(sources.size()))
+        return max(read, _read_size(plan))
+    except Exception:  # A source may have no figures until its query is optimised, and says so in its own way.
+        return math.inf
+
+
+def _read_size(plan: Any) -> int:
+    return int(str(plan.stats().sizeInBytes()))
+
+
+def count_up_to(df: DataFrame, most: int) -> int:
+    """For a classic session. Unlike ``count``, it takes one job and has no aggregation to compile."""
+    return int(df.select().limit(most)._jdf.queryExecution().toRdd().count())
 
 
 def _name_class(java_object: Any) -> str:

@@ -9,8 +9,10 @@ from pyspark import ml
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.persistence import Saveable
+from spark_imbal.engine.sizing import hold_if_small
 from spark_imbal.engine.steady import fit_steadily
-from spark_imbal.workflow.phases import Fit
+from spark_imbal.workflow.held_stages import can_take_held
+from spark_imbal.workflow.phases import Fit, learns_from_training_rows
 from spark_imbal.workflow.preparing import Preparer
 
 
@@ -60,5 +62,13 @@ class Pipeline(Saveable, ml.Pipeline):  # type: ignore[misc]
     def _fit_in_phases(self, df: DataFrame, profiles: bool = True) -> Iterator[Fit]:
         with Preparer(df) as preparer:
             prepared = preparer.prepare(self)
-            with prepared.fit_in_phases(prepared.rows, profiles, is_tested=False) as fit:
+            rows = prepared.rows
+            if _gains_by_holding(prepared.stages):
+                rows = hold_if_small(rows)
+            with prepared.fit_in_phases(rows, profiles, is_tested=False) as fit:
                 yield replace(fit, model=prepared.complete(fit.model))
+
+
+def _gains_by_holding(stages: list[Any]) -> bool:
+    """A classifier that stands alone does better by itself, for it gathers only the columns that it uses."""
+    return len(stages) > 1 and any(map(learns_from_training_rows, stages)) and can_take_held(stages)

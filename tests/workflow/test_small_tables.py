@@ -16,6 +16,7 @@ from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import is_stored
 from spark_imbal.engine.holding import hold, to_frame
+from spark_imbal.engine.sizing import hold_if_small
 from spark_imbal.workflow import phases
 from spark_imbal.workflow.held_stages import can_take_held
 from spark_imbal.workflow.recipes import Recipe, Task
@@ -186,3 +187,20 @@ def test_a_backtests_models_share_each_periods_preparation(df, preparations):
     models = {"shallow": TREE, "deep": TREE.copy().setMaxDepth(3)}
     si.backtest(models, df, timeCol="day", labelDelay=1, every=2, periods=1).scored.unpersist()
     assert [preparations.count(step) for step in ("_count_table", "_key_rows", "_draw_sample")] == [1, 1, 1]
+
+
+def test_a_small_table_is_gathered_once_for_a_whole_pipeline(spark, df, held):
+    pipeline = si.Pipeline(stages=[si.RandomOverSampler(), TREE, si.ThresholdTuner()])
+    model, jobs = count_jobs(spark, lambda: pipeline.fit(df))
+    assert jobs <= 2
+    assert count_jobs(spark, lambda: TREE.fit(df))[1] <= 2
+    assert model.transform(held).values == pipeline.fit(held).transform(held).values
+
+
+@pytest.mark.skipif(is_remote(), reason="Connect shows no plans")
+def test_a_table_that_may_be_large_is_not_read_to_find_out(spark, df):
+    large = spark.range(10**12)
+    doubtful = [large, large.sample(1e-10), df.crossJoin(df).crossJoin(df), spark.createDataFrame(df.rdd, df.schema)]
+    assert count_jobs(spark, lambda: list(map(hold_if_small, doubtful))) == (doubtful, 0)
+    exploded = spark.range(100, numPartitions=1).selectExpr("explode(sequence(1, 10000)) as x")
+    assert count_jobs(spark, lambda: hold_if_small(exploded)) == (exploded, 1)
