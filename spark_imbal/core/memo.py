@@ -43,9 +43,9 @@ class Memo:
         return result
 
 
-def _identify(value: Any) -> Hashable:
+def _identify(value: Any) -> Any:
     try:
         hash(value)
     except TypeError:
         return type(value), id(value)
-    return value  # type: ignore[no-any-return]
+    return value
