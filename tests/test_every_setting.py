@@ -10,7 +10,8 @@ from tables import rows
 
 import spark_imbal as si
 from spark_imbal.classifiers.base import CLASSIFIER
-from spark_imbal.sampling.base import ADDS_ROWS
+from spark_imbal.engine.holding import hold
+from spark_imbal.sampling.base import ADDS_ROWS, Sampler
 from spark_imbal.sampling.neighbour_sampler import SEARCH
 
 pytestmark = pytest.mark.slow
@@ -83,6 +84,8 @@ OWN_NEEDS = {
 }
 FOR_A_PIPELINE = {"holdout", "groupCol", "timeCol", "seed"}
 """Of ``Calibrator`` and ``ThresholdTuner``. They choose the rows that a Pipeline holds out."""
+IN_SPARK = {si.RandomUnderSampler, si.RandomOverSampler, si.SMOTE}
+"""These take the shared settings through Spark. The contract suite shows that a held table gives the others' rows."""
 
 
 def settings_to_try():
@@ -111,9 +114,13 @@ def run(spark):
         name: array_to_vector(F.array(1 - F.col(score), score))
         for name, score in [("probability", "risk"), ("chances", "other")]
     }
+    held = hold(table, table.count())
     known = {}
 
     def run_once(stage):
+        if isinstance(stage, Sampler) and type(stage) not in IN_SPARK:
+            sample = stage.transform(held)
+            return (sample.columns, sorted(map(repr, sample.values.to_pylist()))), ""
         df = table
         if stage.hasParam("probabilityCol") and not stage.hasParam("inputCols"):
             df = table.withColumns(vectors)
