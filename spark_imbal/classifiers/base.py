@@ -36,11 +36,10 @@ from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTE
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.frames import is_cached, keep_cached
-from spark_imbal.engine.holding import VALUE_BYTES, gather, to_frame
+from spark_imbal.engine.holding import VALUE_BYTES, gather, hold_if_small, to_frame
 from spark_imbal.engine.keys import Keyed, assign_keys
 from spark_imbal.engine.made_rows import MADE, flag_made_rows, is_sampled, note_training_table
 from spark_imbal.engine.naming import pick_columns
-from spark_imbal.engine.sizing import hold_if_small
 from spark_imbal.engine.splitting.arrivals import take_known
 from spark_imbal.engine.steady import changed_error, fit_steadily
 from spark_imbal.engine.table import Table

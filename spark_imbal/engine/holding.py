@@ -7,12 +7,13 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from spark_imbal.core.clocks import choose_clock, read_times
 from spark_imbal.core.collations import collation_of
 from spark_imbal.core.held import Build, Held, Readings
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.platform import read_session_zone
+from spark_imbal.core.platform import count_up_to, estimate_bytes, read_session_zone
 from spark_imbal.core.schema import TEXT, TIMES, column
 from spark_imbal.engine.delivery import to_seconds
 from spark_imbal.engine.frames import collect, local_frame
@@ -23,6 +24,8 @@ from spark_imbal.engine.queries import VALUE_BYTES, is_flat_type, list_sizes
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.kernels.arrays import whole
 
+_STORED_ROW_BYTES = 40
+"""About what a row of twenty features takes in Parquet."""
 _MOST_ROW_BYTES = 2**17
 """A vector is hashed a slot at a time, which is slow for a few very long ones."""
 
@@ -32,6 +35,23 @@ def hold(df: DataFrame, rows: int) -> Held | None:
     if is_sampled(df):  # Its marks lie in the plan, and would be lost.
         return None
     return gather(df, rows)
+
+
+def hold_if_small(df: DataFrame) -> DataFrame:
+    """An uncounted table: held in two jobs if its plan shows it to be small, and otherwise as it is, and unread."""
+    if isinstance(df, Held) or df.isStreaming:
+        return df
+    if estimate_bytes(df) >= LIMITS.held_rows * _STORED_ROW_BYTES or is_sampled(df):
+        return df
+    # An estimate is no promise, since a query can make many rows of one.
+    return gather(df, count_up_to(df, LIMITS.held_rows + 1)) or df
+
+
+def hold_arrow(spark: SparkSession, table: pa.Table) -> Held:
+    """Rows that are in this process already, in the types that Spark would give them back in."""
+    schema = from_arrow_schema(table.schema)
+    values = table.cast(to_arrow_schema(schema)).combine_chunks()
+    return Held(values, schema, spark, Readings(partial(_evaluate, spark)))
 
 
 def gather(df: DataFrame, rows: int) -> Held | None:

@@ -9,7 +9,7 @@ from pyspark import ml
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.persistence import Saveable
-from spark_imbal.engine.sizing import hold_if_small
+from spark_imbal.engine.holding import hold_if_small
 from spark_imbal.engine.steady import fit_steadily
 from spark_imbal.workflow.held_stages import can_take_held
 from spark_imbal.workflow.phases import Fit, learns_from_training_rows

@@ -15,8 +15,7 @@ from spark_imbal.classifiers.rare_event_fit import RareEventFit
 from spark_imbal.core.held import Held
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import is_stored
-from spark_imbal.engine.holding import hold, to_frame
-from spark_imbal.engine.sizing import hold_if_small
+from spark_imbal.engine.holding import hold, hold_if_small, to_frame
 from spark_imbal.workflow import phases
 from spark_imbal.workflow.held_stages import can_take_held
 from spark_imbal.workflow.recipes import Recipe, Task
