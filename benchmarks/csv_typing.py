@@ -1,5 +1,9 @@
 """Finding the types of a CSV file's columns, beside Spark's own inference. Both sides look at every cell."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 
@@ -45,11 +49,26 @@ def _type_with_spark(bench: Bench, path: str) -> None:
     assert [kind for _, kind in table.dtypes] == [kind.replace("bigint", "int") for kind in _TYPES]
 
 
-def _enter(bench: Bench, path: str) -> Entrants:
+def _type_as_untidy(bench: Bench, path: str) -> None:
+    with patch("spark_imbal.io.csv_rows.survey_if_tidy", return_value=None):
+        _type_with_ours(bench, path)
+
+
+def _enter(peers: Mapping[str, Callable[[Bench, str], None]], bench: Bench, path: str) -> Entrants:
     file = f"{path}.csv"
     pd.read_parquet(path).to_csv(file, index=False)
-    return {OURS: lambda _: _type_with_ours(bench, file), "Spark's inference": lambda _: _type_with_spark(bench, file)}
+    works = {OURS: _type_with_ours, **peers}
+    return {title: lambda _, work=work: work(bench, file) for title, work in works.items()}
 
 
-RACES = [Race("speed-csv", "Typing a CSV file of ten columns", Given("typed", _make_payments), _enter)]
+_PAYMENTS = Given("typed", _make_payments)
+RACES = [
+    Race(
+        "speed-csv",
+        "Typing a CSV file of ten columns",
+        _PAYMENTS,
+        partial(_enter, {"Spark's inference": _type_with_spark}),
+    )
+]
+TIDY = Race("paths-tidy", "A tidy CSV file, split by Arrow", _PAYMENTS, partial(_enter, {"by Spark": _type_as_untidy}))
 JOBS = [race.job for race in RACES]

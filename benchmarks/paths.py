@@ -6,7 +6,7 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 import spark_imbal as si
-from benchmarks import ours
+from benchmarks import csv_typing, ours
 from benchmarks.data import Data, features
 from benchmarks.harness import Bench
 from benchmarks.races import Race, beside
@@ -73,5 +73,6 @@ RACES = [
         Data(2_000_000, kind="scores"),
         beside(_limit(ours.evaluate, driver_numbers=0), {"a shuffled sort": _limit(ours.evaluate, driver_scores=0)}),
     ),
+    csv_typing.TIDY,
 ]
 JOBS = [race.job for race in RACES]
