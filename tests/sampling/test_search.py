@@ -177,3 +177,14 @@ def test_every_route_finds_the_neighbours_of_hashed_text(mixed_texts, sampler, l
     stage = sampler(standardization=False, knn="approximate", cellSize=20)
     with LIMITS.changed(**limits):
         assert 0.97 < stage.estimateRecall(mixed_texts[is_held]) <= 1
+
+
+def test_the_number_of_copies_of_one_region_changes_no_new_row(plans, monkeypatch):
+    sampler = si.SMOTE(**PLAIN, knn="approximate", cellSize=50, counts={0: 9000})
+    samples = []
+    for slots in (1, np.inf):
+        monkeypatch.setattr(search, "count_slots", lambda _, slots=slots: slots)
+        with LIMITS.changed(new_values_in_task=15_000):  # Few enough tasks for one region.
+            samples.append(children(sampler, blobs((3000, 20))).sort_values(names(), ignore_index=True))
+    assert plans[0].regions.copies.sum() == 1 < plans[1].regions.copies.sum()
+    pd.testing.assert_frame_equal(*samples)
