@@ -196,8 +196,9 @@ def test_a_small_table_is_gathered_once_for_a_whole_pipeline(spark, df, held):
     assert model.transform(held).values == pipeline.fit(held).transform(held).values
 
 
-@pytest.mark.skipif(is_remote(), reason="Connect shows no plans")
 def test_a_table_that_may_be_large_is_not_read_to_find_out(spark, df):
+    if is_remote():
+        pytest.skip("Connect shows no plans")
     large = spark.range(10**12)
     doubtful = [large, large.sample(1e-10), df.crossJoin(df).crossJoin(df), spark.createDataFrame(df.rdd, df.schema)]
     assert count_jobs(spark, lambda: list(map(hold_if_small, doubtful))) == (doubtful, 0)
