@@ -80,6 +80,6 @@ bench: .venv/.has-bench
 
 # Iceberg and Delta trail the newest PySpark.
 .venv-lakes/.ready: pyproject.toml
-	bash scripts/make-env.sh .venv-lakes $(PYTHON) --editable ".[delta]" "pyspark==4.1.*" "moto[server]" psutil \
+	bash scripts/make-env.sh .venv-lakes $(PYTHON) --editable ".[delta]" "pyspark==4.1.*" "moto[server]" \
 		pytest pytest-timeout hypothesis
 	@touch $@
