@@ -39,6 +39,7 @@ _INTERRUPTED = 130
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    """What the scripts in jobs/ call, under spark-submit."""
     build_app()(args, prog_name="spark-imbal")
 
 

@@ -18,9 +18,9 @@ from spark_imbal.engine.splitting.arrivals import KnownRows, take_known
 from spark_imbal.engine.table import Table
 from spark_imbal.evaluation.audit import Audit, audit_counted
 from spark_imbal.io.reading import OpenedInput
-from spark_imbal.io.record import read_records, read_samplers
+from spark_imbal.io.record import read_samplers, was_drawn_blindly
 from spark_imbal.workflow.recipe_rules import PAIR
-from spark_imbal.workflow.recipes import Task
+from spark_imbal.workflow.recipes import Recipe, Task
 
 _MOST_DEFAULT_VALUES = 3
 """Each value adds three columns for every entity and window. Of more than a few, the user must choose."""
@@ -44,7 +44,7 @@ class Described:
         return labelled_rows(self.known.take_from(rows), self.task.labelCol, self.unlabelled)
 
 
-def describe_task(source: OpenedInput, job: Learning, unlabelled: str = "error") -> Described:
+def describe_task(source: OpenedInput, job: Learning) -> Described:
     """Check the flags against the input, and count the rows that can be learned from."""
     roles = {"--label": job.label, "--id": job.id, "--group": job.group, "--label-time": job.label_time}
     time = job.time or _find_needed_time(source.df, job)
@@ -64,6 +64,9 @@ def describe_task(source: OpenedInput, job: Learning, unlabelled: str = "error")
     events = _require_rows_to_test_on(source.df, job)
     features = _choose_features(source, job, [job.group, time, job.label_time, *entity_columns])
     known = take_known(events, facts)
+    unlabelled = "error"
+    if isinstance(job, Recipe) and job.set.get("handleInvalid") in ("skip", "keep"):
+        unlabelled = "skip"
     table = Table(labelled_rows(known.rows, job.label, unlabelled), job.label)
     counts = source.checked(job, table.counts)
     task = Task(
@@ -118,9 +121,7 @@ def _require_rows_to_test_on(df: DataFrame, job: Learning) -> DataFrame:
     samplers = read_samplers(df.sparkSession, job.input)
     if not samplers:
         return df
-    records = read_records(df.sparkSession, job.input)
-    has_copies = any(record["settings"].get("set", {}).get("replacement") for record in records)
-    if has_copies or samplers != ["random-under"]:
+    if not was_drawn_blindly(df.sparkSession, job.input, samplers):
         raise ImbalError(
             f"{job.input} has been through resample, with {listed(samplers)}. Its rows were copied, blended or chosen"
             " by one another's labels, so a test on some of them would flatter a model of the others. Give the table"

@@ -27,18 +27,13 @@ _FOR_TRAINING = {"labelCol", "idCol", "timeCol", "weightCol"}
 """The settings whose columns a fitted model does not read."""
 
 
-def _find_last_with(model: PipelineModel, attribute: str) -> Any:
-    """The last stage that has the attribute, or None."""
-    return next((stage for stage in reversed(model.stages) if hasattr(stage, attribute)), None)
-
-
 def get_output_column(model: PipelineModel, default: str) -> str:
     """The name under which the model writes its "score", its "probability" or its "prediction"."""
     getter = f"get{default.title()}Col"
-    stage = _find_last_with(model, getter)
-    if stage is None:
-        return default
-    return str(getattr(stage, getter)())
+    for stage in reversed(model.stages):
+        if hasattr(stage, getter):
+            return str(getattr(stage, getter)())
+    return default
 
 
 def save_model(model: PipelineModel, folder: Place, df: DataFrame, inputs: Iterable[str]) -> None:

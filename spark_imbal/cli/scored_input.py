@@ -15,7 +15,7 @@ from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
 from spark_imbal.core.tags import Tag
 from spark_imbal.engine.scoring import with_tagged
-from spark_imbal.io.record import read_records, read_samplers
+from spark_imbal.io.record import read_records, read_samplers, was_drawn_blindly
 
 _LOST_DIGITS = 1e-6
 """A spreadsheet rounds a number, but not the same number inside a text."""
@@ -29,10 +29,7 @@ def list_tags(df: DataFrame) -> dict[str, Any]:
 def require_unsampled_input(spark: SparkSession, address: str) -> None:
     """Refuse rows that have been through ``resample``, unless it drew real ones blindly within each class."""
     samplers = read_samplers(spark, address)
-    if not samplers:
-        return
-    has_copies = any(record["settings"].get("set", {}).get("replacement") for record in read_records(spark, address))
-    if has_copies or samplers != ["random-under"]:
+    if samplers and not was_drawn_blindly(spark, address, samplers):
         raise ImbalError(
             f"{address} has been through resample, with {listed(samplers)}. Its rows were copied, blended or chosen by"
             " one another's labels, so they cannot judge a model. Score and evaluate rows that were not resampled."

@@ -12,15 +12,7 @@ from spark_imbal.core.costs import Costs
 from spark_imbal.core.durations import DELAY, DURATION, Duration
 from spark_imbal.core.errors import ImbalError, hint
 from spark_imbal.core.stages.history import ALL_TIME
-from spark_imbal.io.options import (
-    Featured,
-    Job,
-    Labelled,
-    Reading,
-    Scalar,
-    Settings,
-    WritingTable,
-)
+from spark_imbal.io.options import Featured, Job, Labelled, Reading, Scalar, Settings, WritingTable
 from spark_imbal.workflow.recipe_rules import PAIR
 from spark_imbal.workflow.recipes import SAMPLERS, MethodSettings, Recipe, SamplerName
 
@@ -32,6 +24,7 @@ else:
 Cost = Annotated[float | str | None, Field(union_mode="left_to_right")]
 Moment = Annotated[float | str | None, Field(union_mode="left_to_right")]
 """A time, which is a number where the time column is one."""
+_NEEDS_ALERTS = "describes a budget of alerts, so it needs --alerts too"
 
 
 def _write_date(time: Any) -> Any:
@@ -39,6 +32,13 @@ def _write_date(time: Any) -> Any:
     if isinstance(time, date):
         return time.isoformat()
     return time
+
+
+def _refuse_flags(job: BaseModel, keys: list[str], reason: str) -> None:
+    """Refuse the first of these flags that the job was given."""
+    for key in keys:
+        if getattr(job, key):
+            raise ValueError(f"{flag(key)} {reason}.")
 
 
 class Judged(Labelled):
@@ -90,9 +90,8 @@ class Learning(Judged, Featured):
         self.read_windows()
         if self.label_delay is not None and self.label_time:
             raise ValueError("Give --label-delay or --label-time, not both: each says when a label is known.")
-        for key in ("values", "windows"):
-            if getattr(self, key) and not self.entities:
-                raise ValueError(f"{flag(key)} describes the past of an entity, so it needs --entities too.")
+        if not self.entities:
+            _refuse_flags(self, ["values", "windows"], "describes the past of an entity, so it needs --entities too")
         return self
 
     def read_delay(self) -> Duration | None:
@@ -136,9 +135,8 @@ class Budgeted(Settings):
 
     @model_validator(mode="after")
     def _describes_a_budget(self) -> "Budgeted":
-        for key in ("per", "per_day", "group", "value", "cooldown"):
-            if getattr(self, key) and self.alerts is None:
-                raise ValueError(f"{flag(key)} describes a budget of alerts, so it needs --alerts too.")
+        if self.alerts is None:
+            _refuse_flags(self, ["per", "per_day", "group", "value", "cooldown"], _NEEDS_ALERTS)
         if self.cooldown and not self.time and not self.per_day:
             raise ValueError("--cooldown needs each row's time. Give --time or --per-day.")
         return self
@@ -166,9 +164,8 @@ class ScoreJob(Budgeted, WithModel, WritingTable):
 
     @model_validator(mode="after")
     def _describes_a_cooldown(self) -> "ScoreJob":
-        for key in ("time", "alerted"):
-            if getattr(self, key) and not self.cooldown:
-                raise ValueError(f"{flag(key)} is read only for a cooldown, so it needs --cooldown too.")
+        if not self.cooldown:
+            _refuse_flags(self, ["time", "alerted"], "is read only for a cooldown, so it needs --cooldown too")
         return self
 
 
@@ -261,9 +258,8 @@ class BacktestJob(Recipe, Learning, Budgeted):
     @model_validator(mode="after")
     def _describes_a_budget(self) -> "BacktestJob":
         """A group has a use without a budget too."""
-        for key in ("per", "per_day", "value", "cooldown"):
-            if getattr(self, key) and self.alerts is None:
-                raise ValueError(f"{flag(key)} describes a budget of alerts, so it needs --alerts too.")
+        if self.alerts is None:
+            _refuse_flags(self, ["per", "per_day", "value", "cooldown"], _NEEDS_ALERTS)
         return self
 
     def named_columns(self) -> list[str]:

@@ -22,11 +22,6 @@ _SPELLINGS = {
 """Several clients reach one store, each under a scheme, a host or a port of its own."""
 
 
-def literal_glob(address: str) -> str:
-    """Spark's readers take every path as a glob; this one matches only itself."""
-    return re.sub(r"[][{}*?\\]", r"\\\g<0>", address)
-
-
 def read_bytes(jvm: Any, file_system: Any, path: Any) -> bytes:
     stream = file_system.open(path)
     try:
@@ -78,7 +73,8 @@ class Place:
         return self._path.getName()
 
     def as_glob(self) -> str:
-        return literal_glob(str(self))
+        """Spark's readers take every path as a glob; this one matches only itself."""
+        return re.sub(r"[][{}*?\\]", r"\\\g<0>", str(self))
 
     def exists(self) -> bool:
         return self._fs.exists(self._path)

@@ -81,6 +81,12 @@ def read_samplers(spark: SparkSession, address: str) -> list[str]:
     return sorted(samplers)
 
 
+def was_drawn_blindly(spark: SparkSession, address: str, samplers: list[str]) -> bool:
+    """Whether the rows that these samplers left are real ones, each drawn at most once and at random in its class."""
+    has_copies = any(record["settings"].get("set", {}).get("replacement") for record in read_records(spark, address))
+    return samplers == ["random-under"] and not has_copies
+
+
 def read_records(spark: SparkSession, address: str) -> list[Record]:
     """The records of a catalog table, or of the tables that a path or glob is, is part of, or has as partitions."""
     if table := CatalogTable.find_input(spark, address):

@@ -1,6 +1,7 @@
 """Delta and Iceberg, which commit their own overwrite."""
 
 import json
+from collections.abc import Collection
 
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
@@ -22,10 +23,10 @@ _EVERY_ROW = {"partitionOverwriteMode": "static", "replaceWhere": "true"}
 _DELTA_FIX = "Pass --option write.mergeSchema=true to have Delta add columns"
 
 
-def vectors_to_arrays(df: DataFrame) -> DataFrame:
-    """For Iceberg and Hive's formats, which have no type for a Vector."""
+def vectors_to_arrays(df: DataFrame, kept: Collection[str] = ()) -> DataFrame:
+    """For the formats that have no type for a Vector. The ``kept`` columns stay as they are."""
     vectors = [field.name for field in df.schema if isinstance(field.dataType, VectorUDT)]
-    return df.withColumns({name: vector_to_array(column(name)) for name in vectors})
+    return df.withColumns({name: vector_to_array(column(name)) for name in vectors if name not in kept})
 
 
 def _fit_to_delta(df: DataFrame, old: DataFrame, options: WriterOptions) -> DataFrame:

@@ -55,8 +55,7 @@ def run(spark: SparkSession, job: BacktestJob) -> None:
         source.require("--amount", job.amount)
         timed = job.model_copy(update={"time": job.time or find_time(source.df, job, "A backtest")})
         budget = budget_arguments(source, timed)
-        unlabelled = "skip" if job.set.get("handleInvalid") in ("skip", "keep") else "error"
-        described = describe_task(source, timed, unlabelled)
+        described = describe_task(source, timed)
         terminal.show_counts({"input": described.table.counts})
         task, audit = audit_features(described.table.source, described.task, described.table.counts, job)
         df = with_day(_keep_used_columns(described.events, job, task, recipes, fitted), job)
@@ -71,7 +70,7 @@ def run(spark: SparkSession, job: BacktestJob) -> None:
             costs=task.costs,
             amountCol=job.amount,
             clusterCol=job.cluster,
-            handleInvalid=unlabelled,
+            handleInvalid=described.unlabelled,
         )
         record = make_record(spark, job, task.inputCols or [], input=described.table.counts)
         try:

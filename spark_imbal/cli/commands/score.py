@@ -3,8 +3,6 @@
 from typing import Any
 
 from pyspark.ml import PipelineModel
-from pyspark.ml.functions import vector_to_array
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -21,6 +19,7 @@ from spark_imbal.engine.scoring import free_name
 from spark_imbal.evaluation.explain import explain_rows
 from spark_imbal.io.reading import OpenedInput
 from spark_imbal.io.record import make_record
+from spark_imbal.io.versioned import vectors_to_arrays
 from spark_imbal.io.writing import table_output
 
 
@@ -48,7 +47,7 @@ def run(spark: SparkSession, job: ScoreJob) -> None:
         tags = list_tags(scored)
         action, _ = find_actions(scored) or (None, None)
         if output.format in ("csv", "json"):
-            scored = _turn_vectors_to_arrays(scored, source.df.columns)
+            scored = vectors_to_arrays(scored, kept=source.df.columns)
 
         def describe(written: DataFrame) -> dict[str, Any]:
             counts: dict[str, Any] = {"predicted": {}}
@@ -61,7 +60,7 @@ def run(spark: SparkSession, job: ScoreJob) -> None:
         record = output.write(source.restore_cells(scored), describe)
     terminal.show_counts({"predicted": record["counts"]["predicted"]})
     if actions := record["counts"].get("actions"):
-        terminal.show_table("Rows by action", ["action", "rows"], [list(each) for each in actions.items()])
+        terminal.show_table("Rows by action", ["action", "rows"], actions.items())
     terminal.say(f"\nWrote {job.output}")
 
 
@@ -86,13 +85,6 @@ def _score(
     if job.reasons:
         scored = explain_rows(model, scored, job.reasons, free_name(scored, "reasons"), is_explained)
     return scored
-
-
-def _turn_vectors_to_arrays(df: DataFrame, carried: list[str]) -> DataFrame:
-    """CSV and JSON would keep a vector only as its inner struct. The ``carried`` columns stay as they came."""
-    added = [field for field in df.schema if field.name not in carried]
-    vectors = [field.name for field in added if isinstance(field.dataType, VectorUDT)]
-    return df.withColumns({name: vector_to_array(column(name)) for name in vectors})
 
 
 def _is_alert(df: DataFrame, prediction: str) -> Column:

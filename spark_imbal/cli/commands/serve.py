@@ -1,6 +1,6 @@
 """The ``serve`` command: a saved model behind HTTP. It is no Spark job, and nothing here imports PySpark."""
 
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -41,7 +41,9 @@ def serve(
         predictor = host_stages(load_stages(_find_model(model), trusted), history, "--history")
         listener = server.listen(host, port)
     except ImbalError as error:
-        _fail(f"{error.found} {error.job_fix or error.fix}".strip())
+        message = mask_text(f"{error.found} {error.job_fix or error.fix}".strip())
+        typer.secho(f"Error: {message}", err=True, fg="red")
+        raise typer.Exit(1) from None
     with listener:
         address, port = listener.getsockname()[:2]
         if ":" in address:
@@ -62,8 +64,3 @@ def _find_model(address: str) -> str:
         return f"{address}/model"
     path, mark, query = address.partition("?")
     return f"{path.rstrip('/')}/model{mark}{query}"
-
-
-def _fail(message: str) -> NoReturn:
-    typer.secho(f"Error: {mask_text(message)}", err=True, fg="red")
-    raise typer.Exit(1) from None

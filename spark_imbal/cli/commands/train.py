@@ -67,8 +67,7 @@ class _Trained:
 def run(spark: SparkSession, job: Train) -> None:
     output = FolderOutput(spark, job, [MODEL, *RESULTS], [job.input])
     with open_input(spark, job) as source, ExitStack() as caches:
-        unlabelled = "skip" if job.set.get("handleInvalid") in ("skip", "keep") else "error"
-        described = describe_task(source, job, unlabelled)
+        described = describe_task(source, job)
         source.require("--threshold-by", *job.threshold_by)
         _check_recipe(job, described)
         left_out = LeftOut.count(described)
