@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -17,6 +18,7 @@ from spark_imbal.engine.made_rows import mark_as_sampled, require_real_rows
 from spark_imbal.engine.splitting.arrivals import KnownRows, take_known
 from spark_imbal.engine.table import Table
 from spark_imbal.evaluation.audit import Audit, audit_counted
+from spark_imbal.evaluation.review import describe_pending
 from spark_imbal.io.reading import OpenedInput
 from spark_imbal.io.record import read_samplers, was_drawn_blindly
 from spark_imbal.workflow.recipe_rules import PAIR
@@ -208,9 +210,21 @@ class LeftOut:
             sentences.append(f"{self.unlabelled:,} rows were left out, because they have no label.")
         return " ".join(sentences)
 
-    def record(self) -> dict[str, dict[str, int]]:
-        """As metrics.json has it."""
-        return {"leftOut": {"pendingRows": self.pending, "unlabelledRows": self.unlabelled}}
+    def show(self) -> None:
+        if sentences := self.describe():
+            terminal.say(sentences)
+
+
+def describe_training(task: Task, audit: Audit, left_out: LeftOut, split: str) -> dict[str, Any]:
+    """The arguments of ``write_results`` that say what a job learned from. ``split`` says which rows it tested on."""
+    return {
+        "left_out": {"pendingRows": left_out.pending, "unlabelledRows": left_out.unlabelled},
+        "split": f"{split} {left_out.describe()}".strip(),
+        "costs": task.costs,
+        "audit": audit,
+        "facts": task.facts,
+        "task": describe_pending(left_out.pending),
+    }
 
 
 def remind_of_leaks(audit: Audit, task: Task) -> None:

@@ -33,26 +33,32 @@ def write_results(
     folder: Place,
     evaluation: "Evaluation",
     record: dict[str, Any],
-    extra: dict[str, Any] | None = None,
     *,
-    counts: Mapping[str, Mapping[Label, int]] | None = None,
+    counts: Mapping[str, Mapping[Label, int]],
+    decision: Description,
     spans: Mapping[str, TimeSpan] | None = None,
-    decision: Description | None = None,
     costs: Costs | None = None,
     audit: Audit | None = None,
     periods: Periods | None = None,
+    ranking: dict[str, Any] | None = None,
+    left_out: dict[str, int] | None = None,
     **report: Any,
 ) -> None:
-    """`extra` goes only into metrics.json, and `report` only to the report."""
+    """``ranking`` and ``left_out`` go only into metrics.json, and ``report`` only to the report."""
+    spans = spans or {}
     content = _describe_evaluation(evaluation) | {
-        "threshold": decision and decision.threshold,
-        "decision": decision and {"rule": decision.rule, "description": decision.description},
+        "threshold": decision.threshold,
+        "decision": {"rule": decision.rule, "description": decision.description},
         "costs": costs and vars(costs),
-        "parts": {name: _describe_part(classes, (spans or {}).get(name)) for name, classes in (counts or {}).items()},
+        "parts": {name: _describe_part(classes, spans.get(name)) for name, classes in counts.items()},
         "audit": audit and {"findings": audit.findings.to_dict("records"), "skipped": audit.skipped},
         "periods": periods and _describe_periods(periods),
     }
-    (folder / METRICS).write_json(without_nan(content | (extra or {})))
+    if ranking:
+        content["comparison"] = ranking
+    if left_out:
+        content["leftOut"] = left_out
+    (folder / METRICS).write_json(without_nan(content))
     page = render_report(
         evaluation, counts=counts, spans=spans, decision=decision, costs=costs, audit=audit, periods=periods,
         provenance=describe_provenance(record), **report,

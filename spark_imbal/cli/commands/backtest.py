@@ -21,7 +21,7 @@ from spark_imbal.evaluation.actions import hide_small_actions
 from spark_imbal.evaluation.promises import name_promise
 from spark_imbal.evaluation.wording import format_rate
 from spark_imbal.io.reading import open_input
-from spark_imbal.io.record import RECORD, make_record
+from spark_imbal.io.record import RECORD, Record, make_record
 from spark_imbal.io.writing import FolderOutput
 from spark_imbal.workflow.backtest import backtest
 from spark_imbal.workflow.backtest_report import render_backtest
@@ -31,23 +31,15 @@ from spark_imbal.workflow.recipes import Recipe, Task
 SCORED = "scored.parquet"
 SAVED = "saved"
 """The name under which the model of --model is tested."""
-_SHOWN = {"precision": "precision", "recall": "recall"}
-_SHOWN_AT_BUDGET = {"precisionAtBudget": "precision", "recallAtBudget": "recall"}
+_SHOWN = {"averagePrecision": "avg prec", "precision": "precision", "recall": "recall"}
+_SHOWN_AT_BUDGET = {"averagePrecision": "avg prec", "precisionAtBudget": "precision", "recallAtBudget": "recall"}
 """The metrics on the terminal, with headings that let a table fit in 80 columns."""
 
 
 def run(spark: SparkSession, job: BacktestJob) -> None:
     recipes = _read_recipes(job)
-    fitted: dict[str, PipelineModel] = {}
-    sources = [job.input]
-    inputs: dict[str, str] = {}
-    if job.model:
-        reading = WithModel(**job.model_dump(include={"input", "output", "model", "trusted"}))
-        folder = find_model_folder(spark, reading)
-        fitted[SAVED] = load_model(folder, reading)
-        inputs = read_saved_inputs(folder, fitted[SAVED])
-        sources.append(str(folder))
-    output = FolderOutput(spark, job, [SCORED, *RESULTS], sources)
+    fitted, inputs, folders = _load_saved(spark, job)
+    output = FolderOutput(spark, job, [SCORED, *RESULTS], [job.input, *folders])
 
     with open_input(spark, job, inputs) as source:
         source.require("the model", *inputs)
@@ -73,16 +65,10 @@ def run(spark: SparkSession, job: BacktestJob) -> None:
             handleInvalid=described.unlabelled,
         )
         record = make_record(spark, job, task.inputCols or [], input=described.table.counts)
+        provenance = describe_provenance(record)
         try:
-            page = render_backtest(
-                trial, provenance=describe_provenance(record), audit=audit, columns=source.df.columns
-            )
-            with output.staged() as folder:
-                if job.scored:
-                    trial.scored.drop(DAY).write.parquet(str(folder / SCORED))
-                (folder / METRICS).write_json(without_nan(_describe_results(trial)))
-                (folder / REPORT).write_text(page)
-                (folder / RECORD).write_json(record)
+            page = render_backtest(trial, provenance=provenance, audit=audit, columns=source.df.columns)
+            _write_results(output, job, trial, page, record)
         finally:
             unpersist(trial.scored)
 
@@ -98,6 +84,16 @@ def _read_recipes(job: BacktestJob) -> dict[str, Recipe]:
         if name == job.method or (job.model and name == SAVED):
             raise ImbalError(f"Another model of this backtest is called {name!r}.", fix="Rename the extra recipe.")
     return {job.method: job} | load_recipes(job.extra_recipes)
+
+
+def _load_saved(spark: SparkSession, job: BacktestJob) -> tuple[dict[str, PipelineModel], dict[str, str], list[str]]:
+    """The model of --model by its name, the types of its inputs, and its folder. All are empty without that flag."""
+    if not job.model:
+        return {}, {}, []
+    reading = WithModel(**job.model_dump(include={"input", "output", "model", "trusted"}))
+    folder = find_model_folder(spark, reading)
+    model = load_model(folder, reading)
+    return {SAVED: model}, read_saved_inputs(folder, model), [str(folder)]
 
 
 def _keep_used_columns(
@@ -129,11 +125,17 @@ def _read_timing(df: DataFrame, job: BacktestJob) -> dict[str, Any]:
     return timing
 
 
+def _write_results(output: FolderOutput, job: BacktestJob, trial: Backtest, page: str, record: Record) -> None:
+    with output.staged() as folder:
+        if job.scored:
+            trial.scored.drop(DAY).write.parquet(str(folder / SCORED))
+        (folder / METRICS).write_json(without_nan(_describe_results(trial)))
+        (folder / REPORT).write_text(page)
+        (folder / RECORD).write_json(record)
+
+
 def _describe_results(trial: Backtest) -> dict[str, Any]:
     """The content of metrics.json."""
-    actions = {"actions": trial.actions, "actionsByPeriod": trial.actionsByPeriod}
-    tables = {name: None if table is None else hide_small_actions(table) for name, table in actions.items()}
-    tables |= {"promises": trial.promises, "promisesByPeriod": trial.promisesByPeriod}
     return {
         "metric": trial.metric,
         "baseline": trial.baseline,
@@ -143,18 +145,26 @@ def _describe_results(trial: Backtest) -> dict[str, Any]:
         "models": trial.summary.to_dict("index"),
         "periods": _list_records(trial.periods.reset_index()),
         "table": _list_records(trial.table),
-        **{name: None if table is None else _list_records(table) for name, table in tables.items()},
+        "actions": _list_records(trial.actions, are_actions=True),
+        "actionsByPeriod": _list_records(trial.actionsByPeriod, are_actions=True),
+        "promises": _list_records(trial.promises),
+        "promisesByPeriod": _list_records(trial.promisesByPeriod),
     }
 
 
-def _list_records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+def _list_records(table: pd.DataFrame | None, are_actions: bool = False) -> list[dict[Any, Any]] | None:
+    if table is None:
+        return None
+    if are_actions:
+        table = hide_small_actions(table)
     times = table.select_dtypes(["datetime", "datetimetz"]).columns
     return table.assign(**{name: table[name].map(pd.Timestamp.isoformat) for name in times}).to_dict("records")
 
 
 def _show_results(trial: Backtest, has_budget: bool) -> None:
-    shown = {"averagePrecision": "avg prec", **(_SHOWN_AT_BUDGET if has_budget else _SHOWN)}
-    shown.setdefault(trial.metric, trial.metric)
+    shown = _SHOWN_AT_BUDGET if has_budget else _SHOWN
+    if trial.metric not in shown:
+        shown = shown | {trial.metric: trial.metric}
     for name, table in trial.table.groupby("model", sort=False):
         figures = table.filter(["rows", "positives", *shown]).set_axis(write_times(table.start))
         title = f"{name}, by period"

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.cli import terminal
 from spark_imbal.cli.decision import describe_fold_models
-from spark_imbal.cli.features import LeftOut, audit_features, describe_task, remind_of_leaks
+from spark_imbal.cli.features import LeftOut, audit_features, describe_task, describe_training, remind_of_leaks
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_gains, write_results
 from spark_imbal.cli.settings import Compare, load_recipes
 from spark_imbal.core.errors import log
@@ -16,7 +16,6 @@ from spark_imbal.core.label_columns import class_counts
 from spark_imbal.engine.splitting.splitter import Splitter
 from spark_imbal.evaluation.model_card import read_model
 from spark_imbal.evaluation.periods import spans_of
-from spark_imbal.evaluation.review import describe_pending
 from spark_imbal.io.masking import mask_secrets
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
@@ -39,11 +38,10 @@ def run(spark: SparkSession, job: Compare) -> None:
         left_out = LeftOut.count(described)
         terminal.show_counts({"input": table.counts})
         task, audit = audit_features(table.source, described.task, table.counts, job)
-        splitter = task.make_splitter()
         counts = {"input": table.counts}
         spans = {}
         if task.timeCol:
-            periods = _name_periods(table.source, splitter, job.folds)
+            periods = _name_periods(table.source, task.make_splitter(), job.folds)
             spans = spans_of(periods, task.timeCol)
             counts |= {name: class_counts(rows, job.label, least=0) for name, rows in periods.items()}
         comparison = compare(
@@ -55,36 +53,30 @@ def run(spark: SparkSession, job: Compare) -> None:
             metric=job.metric,
         )
 
-    best = comparison.best
     ranking = {"metric": comparison.metric, "winner": comparison.winner, "recipes": comparison.table.to_dict("index")}
     with output.staged() as folder:
         (folder / CONFIG).write_text(tomli_w.dumps(_make_train_config(job, comparison)))
         write_results(
             folder,
-            comparison.evaluations[best],
+            comparison.evaluations[comparison.best],
             make_record(spark, job, task.inputCols or [], input=table.counts),
-            {"comparison": ranking} | left_out.record(),
+            ranking=ranking,
             title=f"Recipes for {job.label}",
             comparison=comparison,
             counts=counts,
             spans=spans,
-            split=f"{comparison._describe_rows()} {left_out.describe()}".strip(),
-            costs=task.costs,
-            audit=audit,
             decision=describe_fold_models(comparison._best_trial.models),
             card=read_model(comparison._best_trial.models[-1]),
-            facts=task.facts,
             columns=source.df.columns,
-            task=describe_pending(left_out.pending),
+            **describe_training(task, audit, left_out, comparison._describe_rows()),
         )
 
     _show_ranking(comparison, job.folds)
-    if left_out.describe():
-        terminal.say(left_out.describe())
+    left_out.show()
     remind_of_leaks(audit, task)
     terminal.say(f"\n{comparison.verdict}\nWrote {CONFIG}, {METRICS} and {REPORT} in {job.output}")
     config = shlex.quote(f"{job.output.rstrip('/')}/{CONFIG}")
-    terminal.say(f"To fit {best}: spark-imbal train --config {config}")
+    terminal.say(f"To fit {comparison.best}: spark-imbal train --config {config}")
 
 
 def _name_periods(df: DataFrame, splitter: Splitter, folds: int) -> dict[str, DataFrame]:

@@ -10,7 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.cli import terminal
 from spark_imbal.cli.decision import describe_model, list_decision_inputs
-from spark_imbal.cli.features import Described, LeftOut, audit_features, describe_task, remind_of_leaks
+from spark_imbal.cli.features import (
+    Described,
+    LeftOut,
+    audit_features,
+    describe_task,
+    describe_training,
+    remind_of_leaks,
+)
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.saved_model import MODEL, get_output_column, names_column, save_model
 from spark_imbal.cli.settings import Train
@@ -26,7 +33,6 @@ from spark_imbal.evaluation.evaluate import evaluate
 from spark_imbal.evaluation.model_card import read_model
 from spark_imbal.evaluation.periods import Periods, TimeSpan, by_period, spans_of
 from spark_imbal.evaluation.result import Evaluation
-from spark_imbal.evaluation.review import describe_pending
 from spark_imbal.io.reading import open_input
 from spark_imbal.io.record import make_record
 from spark_imbal.io.writing import FolderOutput
@@ -76,49 +82,52 @@ def run(spark: SparkSession, job: Train) -> None:
         else:
             setup = _set_up_at_random(described, job, caches)
         task = setup.task
-        audit = setup.audit
 
         with measure_recall() as recall:
             trained = _fit(setup, described.table.counts)
         model = setup.prepared.complete(trained.model)
-        terminal.show_counts(trained.counts)
-        for name, span in trained.spans.items():
-            terminal.say(f"The {name} rows run from {span.first} to {span.last}.")
-        if left_out.describe():
-            terminal.say(left_out.describe())
+        _show_parts(trained)
+        left_out.show()
 
         log.info("Testing the model")
         evaluation, periods = _test(trained, setup.test, task)
         decision = describe_model(model)
-        features = task.inputCols or []
-        deciding = [name for name in list_decision_inputs(model) if name in source.df.columns]
-        inputs = [*features, *task.list_history_columns(), *deciding]
-        how = task.make_splitter().describe_test_rows()
-        split = f"Every metric is measured on the test rows, which the model never saw. They {how}."
         with output.staged() as folder:
-            save_model(model, folder, source.df, inputs)
+            save_model(model, folder, source.df, _list_inputs(model, task, source.df))
             write_results(
                 folder,
                 evaluation,
-                make_record(spark, job, features, **trained.counts) | recall.recorded(),
-                left_out.record(),
+                make_record(spark, job, task.inputCols or [], **trained.counts) | recall.recorded(),
                 title=f"{job.method} on {job.label}",
                 counts=trained.counts,
                 spans=trained.spans,
-                split=f"{split} {left_out.describe()}".strip(),
                 decision=decision,
-                costs=task.costs,
-                audit=audit,
                 periods=periods,
                 card=read_model(model),
-                facts=task.facts,
                 columns=source.df.columns,
-                task=describe_pending(left_out.pending),
+                **describe_training(task, setup.audit, left_out, _describe_split(task)),
             )
     show_evaluation(evaluation, "Metrics on the test rows", periods)
     terminal.say(f"\n{decision.description}")
-    remind_of_leaks(audit, task)
+    remind_of_leaks(setup.audit, task)
     terminal.say(f"\nWrote {MODEL}/, {METRICS} and {REPORT} in {job.output}")
+
+
+def _show_parts(trained: _Trained) -> None:
+    terminal.show_counts(trained.counts)
+    for name, span in trained.spans.items():
+        terminal.say(f"The {name} rows run from {span.first} to {span.last}.")
+
+
+def _list_inputs(model: PipelineModel, task: Task, df: DataFrame) -> list[str]:
+    """The table's columns that scoring needs: for the features, for the history and for the decisions."""
+    deciding = [name for name in list_decision_inputs(model) if name in df.columns]
+    return [*(task.inputCols or []), *task.list_history_columns(), *deciding]
+
+
+def _describe_split(task: Task) -> str:
+    how = task.make_splitter().describe_test_rows()
+    return f"Every metric is measured on the test rows, which the model never saw. They {how}."
 
 
 def _check_recipe(job: Train, described: Described) -> None:
@@ -214,9 +223,8 @@ def _fit(setup: _Setup, everything: Counts) -> _Trained:
                 counts["training"] = class_counts(fit.training, task.labelCol, least=0)
         spans = {}
         if task.timeCol:
-            spans = spans_of(
-                {name: as_frame(rows) for name, rows in parts.items()} | {"test": setup.test}, task.timeCol
-            )
+            frames = {name: as_frame(rows) for name, rows in parts.items()}
+            spans = spans_of(frames | {"test": setup.test}, task.timeCol)
     in_delay = reduce(_subtract, [counts["training"], held_out, tested], everything)
     if any(in_delay.values()):
         counts[_IN_DELAY] = in_delay
