@@ -29,9 +29,9 @@ def describe_fold_models(models: Sequence[PipelineModel]) -> Description:
     return Description(f"Each fold has a model of its own, and this is the first. {first.description}", first.rule)
 
 
-def given_decision(column: str | None) -> Description:
-    """For a table that was scored elsewhere."""
-    if column is None:
+def describe_given_decision(column: str, has_predictions: bool) -> Description:
+    """For a table that was scored elsewhere, and may have predictions in this column."""
+    if not has_predictions:
         return Description("The table has no predictions, so only its scores are measured.", "none")
     words = f"The predictions were given in the column {column!r}. The rule or threshold that made them is not known."
     return Description(words, "given")

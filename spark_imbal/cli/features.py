@@ -78,7 +78,7 @@ def describe_task(source: OpenedInput, job: Learning) -> Described:
         positiveLabel=positive_label(counts, job.positive),
         costs=job.costs(),
         seed=job.seed,
-        entityCols=[entity if len(entity) > 1 else entity[0] for entity in entities] or None,
+        entityCols=list(map(_spell_entity, entities)) or None,
         valueCols=job.values or None,
         windows=job.read_windows() or None,
         **facts.to_settings(),
@@ -109,6 +109,11 @@ def _read_entity(df: DataFrame, written: str) -> list[str]:
     if written in df.columns:
         return [written]
     return [name.strip() for name in written.split(PAIR)]
+
+
+def _spell_entity(columns: list[str]) -> str | list[str]:
+    """As an item of ``entityCols``, where one column stands without a list."""
+    return columns if len(columns) > 1 else columns[0]
 
 
 def _choose_features(source: OpenedInput, job: Learning, roles: list[str | None]) -> list[str]:

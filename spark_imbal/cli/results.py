@@ -70,7 +70,7 @@ def write_results(
 def _describe_evaluation(evaluation: "Evaluation") -> dict[str, Any]:
     content: dict[str, Any] = {
         "metrics": {name: evaluation.metrics[name] for name in wording.in_order(evaluation.metrics)},
-        "intervals": _read_intervals(evaluation),
+        "intervals": evaluation.intervals.to_dict("index"),
         "rows": evaluation.rows,
         "classes": evaluation.classes,
         "positiveLabel": evaluation.positiveLabel,
@@ -85,12 +85,6 @@ def _describe_evaluation(evaluation: "Evaluation") -> dict[str, Any]:
     if evaluation.actions is not None:
         content["actions"] = hide_small_actions(evaluation.actions).reset_index().to_dict("records")
     return content
-
-
-def _read_intervals(evaluation: "Evaluation") -> dict[Any, Any]:
-    if evaluation.intervals is None:
-        return {}
-    return evaluation.intervals.to_dict("index")
 
 
 def _describe_part(classes: Mapping[Label, int], span: TimeSpan | None) -> dict[str, Any]:
@@ -143,17 +137,11 @@ def without_nan(value: Any) -> Any:
 
 def show_gains(title: str, table: pd.DataFrame, **more: Iterable[str]) -> None:
     """Each model's or recipe's mean and its gain, with their intervals. ``more`` are further columns, by heading."""
-    rows = [
-        [
-            row.Index,
-            row.mean,
-            terminal.interval(row.low, row.high),
-            row.gain,
-            terminal.interval(row.gainLow, row.gainHigh),
-            *rest,
-        ]
-        for row, *rest in zip(table.itertuples(), *more.values(), strict=True)
-    ]
+    rows = []
+    for row, *rest in zip(table.itertuples(), *more.values(), strict=True):
+        of_mean = terminal.interval(row.low, row.high)
+        of_gain = terminal.interval(row.gainLow, row.gainHigh)
+        rows.append([row.Index, row.mean, of_mean, row.gain, of_gain, *rest])
     terminal.show_table(title, [table.index.name, "mean", "95% interval", "gain", "95% interval", *more], rows)
 
 
@@ -175,11 +163,8 @@ def show_evaluation(evaluation: "Evaluation", title: str, periods: Periods | Non
     if (confusion := evaluation.confusion) is not None:
         header = ["actual", *(f"predicted {label}" for label in confusion.columns)]
         terminal.show_table("Confusion matrix", header, confusion.itertuples())
-    bounds = _read_intervals(evaluation)
-    rows = [
-        [name, evaluation.metrics[name], terminal.interval(**bounds[name]) if name in bounds else None]
-        for name in wording.in_order(evaluation.metrics)
-    ]
+    intervals = {name: terminal.interval(**ends) for name, ends in evaluation.intervals.to_dict("index").items()}
+    rows = [[name, evaluation.metrics[name], intervals.get(name)] for name in wording.in_order(evaluation.metrics)]
     terminal.show_table(title, ["metric", "value", "95% interval"], rows)
     if (budget := evaluation.budget) is not None:
         terminal.show_table("At a budget of alerts", [budget.index.name, *budget.columns], budget.itertuples())
@@ -188,5 +173,5 @@ def show_evaluation(evaluation: "Evaluation", title: str, periods: Periods | Non
     if periods is not None:
         # More would not fit in 80 columns.
         names = wording.period_columns(periods.table)[:6]
-        header = ["period", *("avg prec" if name == "averagePrecision" else name for name in names)]
+        header = ["period", *(name.replace("averagePrecision", "avg prec") for name in names)]
         terminal.show_table(f"By {periods.unit}", header, periods.table[names].itertuples())

@@ -16,7 +16,7 @@ _NEED_NO_SPARK = ("serve", "forget")
 
 
 def main() -> None:
-    word = "".join(sys.argv[1:2])
+    word = sys.argv[1] if len(sys.argv) > 1 else ""
     has_spark = find_spec("pyspark") is not None
     if has_spark and word not in _NEED_NO_SPARK:
         from spark_imbal.cli.app import build_app

@@ -160,7 +160,9 @@ def _choose_settings(job: Job) -> dict[str, str]:
         return settings
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    return _LOCAL | (_FOR_DEMO if isinstance(job, Demo) else {}) | settings
+    if isinstance(job, Demo):
+        settings = _FOR_DEMO | settings
+    return _LOCAL | settings
 
 
 def _find_formats(job: Job) -> set[str | None]:

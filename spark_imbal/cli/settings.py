@@ -34,6 +34,15 @@ def _write_date(time: Any) -> Any:
     return time
 
 
+def _write_entity(entity: Any) -> Any:
+    """A file may write an entity of several columns as a list, as Python does."""
+    return PAIR.join(map(str, entity)) if isinstance(entity, list) else entity
+
+
+def _read_window(text: str) -> Duration:
+    return text if text == ALL_TIME else DURATION.check("Each of --windows", text)
+
+
 def _refuse_flags(job: BaseModel, keys: list[str], reason: str) -> None:
     """Refuse the first of these flags that the job was given."""
     for key in keys:
@@ -79,10 +88,9 @@ class Learning(Judged, Featured):
     @field_validator("entities", mode="before")
     @classmethod
     def _join_pairs(cls, entities: Any) -> Any:
-        """A file may write an entity of several columns as a list, as Python does."""
         if not isinstance(entities, list):
             return entities
-        return [PAIR.join(map(str, each)) if isinstance(each, list) else each for each in entities]
+        return list(map(_write_entity, entities))
 
     @model_validator(mode="after")
     def _check_timing(self) -> "Learning":
@@ -101,7 +109,7 @@ class Learning(Judged, Featured):
         return delay
 
     def read_windows(self) -> list[Duration]:
-        return [each if each == ALL_TIME else DURATION.check("Each of --windows", each) for each in self.windows]
+        return list(map(_read_window, self.windows))
 
     def named_columns(self) -> list[str]:
         parts = [name.strip() for entity in self.entities for name in entity.split(PAIR)]

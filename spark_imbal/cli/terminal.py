@@ -35,7 +35,8 @@ def _choose_console() -> Console:
 
 def _to_plain_text(text: str, style: str = "") -> Text:
     """Labels and column names are never read as markup or as terminal escapes."""
-    return Text("".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text), style)
+    escapes = {ord(char): repr(char)[1:-1] for char in set(text) - {"\n"} if not char.isprintable()}
+    return Text(text.translate(escapes), style)
 
 
 def say(text: str) -> None:
@@ -82,7 +83,8 @@ def show_counts(counts: Mapping[str, Mapping[Any, int]]) -> None:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim")
+        style = "yellow" if record.levelno > logging.INFO else "dim"
+        note(record.getMessage(), style)
 
 
 @contextmanager
@@ -127,8 +129,9 @@ def progress(spark: SparkSession) -> Iterator[None]:
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
+    shown = nullcontext() if bar.disable else bar
     try:
-        with nullcontext() if bar.disable else bar:
+        with shown:
             yield
     finally:
         finished.set()

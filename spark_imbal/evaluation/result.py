@@ -209,16 +209,21 @@ class Evaluation:
         from spark_imbal.evaluation.model_card import read_model, spell_call
         from spark_imbal.evaluation.report import render_report  # Matplotlib is slow to import.
 
+        card = None if model is None else read_model(model)
         page = render_report(
             self,
             title=title or f"Evaluation of {self._columns.label}",
-            card=None if model is None else read_model(model),
+            card=card,
             costs=self._columns.costs,
             periods=self._periods,
-            spans={"evaluated": self._span} if self._span else None,
+            spans=self._name_span("evaluated"),
             provenance={"Call": spell_call("evaluate", self._list_arguments()), **describe_environment()},
         )
         return write_report(path, page)
+
+    def _name_span(self, part: str) -> "dict[str, TimeSpan]":
+        """The time that the rows cover, under the name that a report gives them. It is empty without ``timeCol``."""
+        return {part: self._span} if self._span else {}
 
     def _list_arguments(self) -> dict[str, Any]:
         """The arguments of ``evaluate`` that would give this result again."""

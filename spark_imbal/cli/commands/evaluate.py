@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.budget import budget_arguments, with_day
-from spark_imbal.cli.decision import given_decision
+from spark_imbal.cli.decision import describe_given_decision
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.scored_input import require_unsampled_input, restore_tags
 from spark_imbal.cli.settings import Evaluate, flag
@@ -38,7 +38,6 @@ def run(spark: SparkSession, job: Evaluate) -> None:
         }
         evaluation = si.evaluate(with_day(source.df, job), **settings | budget_arguments(source, job))
     periods = evaluation._periods
-    decision = given_decision(None if evaluation.confusion is None else job.prediction_col)
     with output.staged() as folder:
         write_results(
             folder,
@@ -46,8 +45,8 @@ def run(spark: SparkSession, job: Evaluate) -> None:
             make_record(spark, job, [], **counts),
             title=f"Evaluation of {job.label}",
             counts=counts,
-            spans={"input": evaluation._span} if evaluation._span else None,
-            decision=decision,
+            spans=evaluation._name_span("input"),
+            decision=describe_given_decision(job.prediction_col, evaluation.confusion is not None),
             costs=job.costs(),
             periods=periods,
             split="Every row of the input is measured.",

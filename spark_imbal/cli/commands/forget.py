@@ -30,7 +30,8 @@ def forget(
     except ImbalError as error:
         typer.secho(f"Error: {error.found} {error.job_fix or error.fix}".strip(), err=True, fg="red")
         raise typer.Exit(1) from None
-    typer.echo(f"Forgot {events:,} event{'' if events == 1 else 's'}.")
+    noun = "event" if events == 1 else "events"
+    typer.echo(f"Forgot {events:,} {noun}.")
 
 
 def find_address(given: str | None) -> str:
