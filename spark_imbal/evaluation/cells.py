@@ -1,7 +1,7 @@
 """The sums of a narrow table for each *cell*, which is a pair of an actual and a predicted class."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -78,21 +78,14 @@ def _sum_held(table: NarrowTable, rows: Held, keys: list[str]) -> list[Cell]:
     return list(named.slice(0, LIMITS.confusion_cells + 1).to_pylist())
 
 
-class CellTotals(NamedTuple):
-    """The fields of ``Scored`` that have these names."""
-
-    confusion: np.ndarray
-    constant_costs: np.ndarray
-    cost_sums: np.ndarray
-
-
 def add_cells(
     columns: ScoreColumns,
     cells: list[Cell],
     classes: list[Label],
     predicted: dict[Label, int],
     grid: list[list[Cost]] | None,
-) -> CellTotals:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ``confusion``, the ``constant_costs`` and the ``cost_sums`` of a ``Scored``."""
     places = {label: find_place(label, classes) for label in {cell["label"] for cell in cells}}
     confusion = np.zeros((len(classes), len(classes)))
     constant_costs = np.zeros(len(classes))
@@ -105,7 +98,7 @@ def add_cells(
             by_decision = np.array([_sum_cost(columns, cell, cost) for cost in grid[actual]])
             constant_costs += by_decision[:, 0]
             cost_sums += by_decision[said]
-    return CellTotals(confusion, constant_costs, cost_sums)
+    return confusion, constant_costs, cost_sums
 
 
 def _sum_cost(columns: ScoreColumns, cell: Cell, cost: Cost) -> tuple[float, float]:

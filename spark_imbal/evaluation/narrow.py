@@ -145,7 +145,8 @@ def select_narrow(df: DataFrame, columns: ScoreColumns) -> NarrowTable:
         values["score"] = score_values(df, columns.score)
     values |= {inner: column(name).cast("double") for inner, name in columns.amounts.items()}
     values |= dict(zip(columns.segment_names, columns.segments, strict=True))
-    indexed = IndexedLabels(df, columns.label, [] if tag else _find_numbered_outputs(df, columns))
+    numbered = [] if tag else _find_numbered_outputs(df, columns)
+    indexed = IndexedLabels(df, columns.label, numbered)
     values |= indexed.columns
 
     actions = []
@@ -156,22 +157,30 @@ def select_narrow(df: DataFrame, columns: ScoreColumns) -> NarrowTable:
     if columns.cluster:
         values["bucket"] = _assign_buckets(df, columns.cluster, [columns.score, columns.prediction])
 
-    hashes = None
-    times = None
-    if budget := columns.budget:
-        values |= dict(zip(columns.period_names, map(column, budget.perCols), strict=True))
-        if budget.groupCol:
-            values["member_of"] = column(budget.groupCol)
-        if budget.cooldown:
-            times = budget.read_times(df)
-            values |= {"time": times.time, "last_alert": times.last_alert, "is_unreadable": times.is_unreadable}
-            times = CooldownTimes(times.name, times.length, F.col("time"), F.col("last_alert"), F.col("is_unreadable"))
-        found = hash_rows(df, columns.prediction)
-        # The hash of the models' outputs is left behind: rows that differ only in those count the same.
-        values |= {"identity": found.identity, "flags": found.details[0]}
-        hashes = RowHashes(column("identity"), [column("flags")], found.most_copies)
-    frame = df.select(*[value.alias(name) for name, value in values.items()])
+    spending, hashes, times = _select_for_budget(df, columns)
+    frame = df.select(*[value.alias(name) for name, value in (values | spending).items()])
     return NarrowTable(frame, columns, is_vector, tag, indexed, hashes, _list_inputs(df, columns), times, actions)
+
+
+def _select_for_budget(
+    df: DataFrame, columns: ScoreColumns
+) -> tuple[dict[str, Column], RowHashes | None, CooldownTimes | None]:
+    """The narrow table's columns for any budget, and those of them that break its ties and time its cooldown."""
+    budget = columns.budget
+    if budget is None:
+        return {}, None, None
+    values = dict(zip(columns.period_names, map(column, budget.perCols), strict=True))
+    if budget.groupCol:
+        values["member_of"] = column(budget.groupCol)
+    times = None
+    if budget.cooldown:
+        given = budget.read_times(df)
+        values |= {"time": given.time, "last_alert": given.last_alert, "is_unreadable": given.is_unreadable}
+        times = CooldownTimes(given.name, given.length, F.col("time"), F.col("last_alert"), F.col("is_unreadable"))
+    found = hash_rows(df, columns.prediction)
+    # The hash of the models' outputs is left behind: rows that differ only in those count the same.
+    values |= {"identity": found.identity, "flags": found.details[0]}
+    return values, RowHashes(column("identity"), [column("flags")], found.most_copies), times
 
 
 def _can_stay_held(held: Held, columns: ScoreColumns) -> bool:
@@ -190,7 +199,10 @@ def _select_held(held: Held, columns: ScoreColumns) -> Held:
     if columns.cluster:
         hashes = row_hashes.hash_rows([held.read(columns.cluster)], held.count())
         values["bucket"] = (hashes % BUCKETS).astype(np.int32)
-    narrow = held.keep([columns.score or columns.label]).toDF("score" if columns.score else "label")
+    if columns.score:
+        narrow = held.keep([columns.score]).toDF("score")
+    else:
+        narrow = held.keep([columns.label]).toDF("label")
     for name, value in values.items():
         narrow = narrow.with_column(name, value)
     return narrow
@@ -214,7 +226,8 @@ def _assign_buckets(df: DataFrame, cluster: str, outputs: Sequence[str | None]) 
 def _resolve_defaults(df: DataFrame, columns: ScoreColumns) -> ScoreColumns:
     """The default names, unlike any that the user gives, may be missing from the table."""
     if columns.score == "score" and "score" not in df.columns:
-        columns = replace(columns, score="probability" if "probability" in df.columns else None)
+        score = "probability" if "probability" in df.columns else None
+        columns = replace(columns, score=score)
     if columns.prediction == "prediction" and "prediction" not in df.columns:
         columns = replace(columns, prediction=None)
     return columns
@@ -247,7 +260,8 @@ def _read_classes(df: DataFrame, columns: ScoreColumns, tag: Tag | None) -> dict
     wanted = [("label", columns.label, "labelCol")]
     if columns.prediction:
         wanted.append(("said", columns.prediction, "predictionCol"))
-    alike = spell_alike(df, [name for _, name, _ in wanted], tag.classes if tag else ())
+    known = tag.classes if tag else []
+    alike = spell_alike(df, [name for _, name, _ in wanted], known)
     values = {}
     for inner, name, role in wanted:
         if name in alike:

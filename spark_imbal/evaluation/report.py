@@ -32,9 +32,13 @@ if TYPE_CHECKING:
     from spark_imbal.evaluation.periods import Periods, TimeSpan
 
 _MOST_FEATURES = 15
-_MOST_NAMES = 200
-"""In a list of columns."""
-_MOST_CLASSES_IN_MATRIX = 50
+_ON_EVERY_PAGE = {
+    "mark": MARK,
+    "meanings": wording.MEANINGS,
+    "budget_metrics": BUDGET_FIGURES,
+    "most_names": 200,  # in a list of columns
+    "most_classes": 50,  # in the confusion matrix
+}
 _WIDTH = 4.2
 """Of a picture, in inches."""
 _AMOUNTS = {"cost", "support", "k", "rows", "positives", "expected", "alerts", "unlabelled", *MONEY}
@@ -108,53 +112,68 @@ def render_report(
     ``facts`` and ``decision`` replace those of the model's ``card``.
     """
     evaluation = evaluation._hide_single_rows()
-    ranked = []
-    left_out = {}
     if card:
         facts = facts or card.facts
         decision = decision or card.decision
-        ranked = sorted(card.importances.items(), key=lambda pair: -pair[1])
-        unread = [name for name in columns or evaluation._inputs if name != evaluation._columns.label]
-        left_out = replace(card, facts=facts).list_left_out(unread)
-    # Figures at a budget have a table of their own.
-    names = [name for name in wording.in_order(evaluation.metrics) if not name.endswith("AtBudget")]
+        card = replace(card, facts=facts)
+    cost_lines = wording.cost_lines(costs) if costs else []
+    period_columns = wording.period_columns(periods.table) if periods else []
     return load_template("report.html.j2").render(
+        **_ON_EVERY_PAGE,
+        **_arrange_figures(evaluation),
+        **_arrange_features(evaluation, card, columns),
         title=title,
-        mark=MARK,
         task=review.describe_task(evaluation, facts, card) | dict(task or {}),
         limits=[*notes, *_list_limits(evaluation, facts, over_time)],
-        calibration=review.describe_calibration(evaluation),
-        spending=review.describe_budget(evaluation),
         card=card,
-        left_out=left_out,
         over_time=over_time,
-        evaluation=evaluation,
-        headline=wording.headline(evaluation),
-        scarce=describe_scarce(evaluation._counts),
-        leading=[name for name in names if name in wording.LEADING],
-        further=[name for name in names if name not in wording.LEADING],
-        meanings=wording.MEANINGS,
-        intervals=evaluation.intervals.dropna().to_dict("index"),
-        by_class=evaluation.byClass[["support", *wording.in_order(evaluation.byClass.columns.drop("support"))]],
-        budget=evaluation.budget,
-        actions=None if evaluation.actions is None else hide_small_actions(evaluation.actions).reset_index(),
-        budget_metrics=BUDGET_FIGURES,
         decision=decision,
-        costs=wording.cost_lines(costs) if costs else [],
+        costs=cost_lines,
         audit=audit,
         split=split,
         counts=counts or {"evaluated": evaluation.byClass["support"].to_dict()},
         spans=spans or {},
         periods=periods,
-        period_columns=[] if periods is None else wording.period_columns(periods.table),
+        period_columns=period_columns,
         provenance=provenance or {},
-        importances=ranked[:_MOST_FEATURES],
-        features=[name for name, _ in ranked],
-        most_names=_MOST_NAMES,
         comparison=comparison,
-        most_classes=_MOST_CLASSES_IN_MATRIX,
         pictures=_draw_pictures(evaluation, comparison, decision, periods, over_time),
     )
+
+
+def _arrange_figures(evaluation: "Evaluation") -> dict[str, Any]:
+    """The page's values that come from the evaluation alone."""
+    # Figures at a budget have a table of their own.
+    names = [name for name in wording.in_order(evaluation.metrics) if not name.endswith("AtBudget")]
+    actions = evaluation.actions
+    if actions is not None:
+        actions = hide_small_actions(actions).reset_index()
+    return {
+        "evaluation": evaluation,
+        "headline": wording.headline(evaluation),
+        "scarce": describe_scarce(evaluation._counts),
+        "calibration": review.describe_calibration(evaluation),
+        "spending": review.describe_budget(evaluation),
+        "leading": [name for name in names if name in wording.LEADING],
+        "further": [name for name in names if name not in wording.LEADING],
+        "intervals": evaluation.intervals.dropna().to_dict("index"),
+        "by_class": evaluation.byClass[["support", *wording.in_order(evaluation.byClass.columns.drop("support"))]],
+        "budget": evaluation.budget,
+        "actions": actions,
+    }
+
+
+def _arrange_features(evaluation: "Evaluation", card: ModelCard | None, columns: Sequence[str] | None) -> dict:
+    """The page's values for the model's features, most important first, and for the columns that are none."""
+    if card is None:
+        return {"importances": [], "features": [], "left_out": {}}
+    ranked = sorted(card.importances.items(), key=lambda pair: -pair[1])
+    unread = [name for name in columns or evaluation._inputs if name != evaluation._columns.label]
+    return {
+        "importances": ranked[:_MOST_FEATURES],
+        "features": [name for name, _ in ranked],
+        "left_out": card.list_left_out(unread),
+    }
 
 
 def load_template(name: str) -> jinja2.Template:
@@ -197,12 +216,13 @@ def _draw_pictures(
     }
     # The first threshold is infinite, and one more would draw no line.
     if evaluation.thresholds is not None and len(evaluation.thresholds) > 2:
-        curves["thresholds"] = partial(plots.draw_thresholds, chosen=decision.threshold if decision else None)
-    pictures = {
-        name: embed_picture(partial(draw, evaluation), _WIDTH, 3.3)
-        for name, draw in curves.items()
-        if (table := getattr(evaluation, name)) is not None and not table.empty
-    }
+        chosen = decision.threshold if decision else None
+        curves["thresholds"] = partial(plots.draw_thresholds, chosen=chosen)
+    pictures = {}
+    for name, draw in curves.items():
+        table = getattr(evaluation, name)
+        if table is not None and not table.empty:
+            pictures[name] = embed_picture(partial(draw, evaluation), _WIDTH, 3.3)
     if comparison is not None:
         draw = partial(plots.draw_ranking, comparison.table, comparison.metric)
         # Wider for the recipes' names, and one line taller for each.

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
@@ -200,27 +200,18 @@ def read_scores(df: DataFrame, columns: ScoreColumns, positive: Label | None) ->
     """Check and count a scored table. Within the block, any model behind it runs only once."""
     table = select_narrow(df, columns)
     # Reading a few stored columns again is quicker than caching them. A budget also hashes every other column.
-    is_at_hand = not columns.budget and (is_cached(df) or is_stored(df))
-    with nullcontext() if is_at_hand else keep_cached(table.rows):
+    if not columns.budget and (is_cached(df) or is_stored(df)):
         yield count_scores(table, positive)
+    else:
+        with keep_cached(table.rows):
+            yield count_scores(table, positive)
 
 
 def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
     """Find the classes, from the sums for each cell."""
     columns = table.columns
-    cells = sum_cells(table)
-    without_label = []
-    if columns.allows_unlabelled:
-        without_label = [cell for cell in cells if cell["label"] is None]
-        cells = [cell for cell in cells if cell["label"] is not None]
-    if without_label and not cells:
-        raise ImbalError(f"No row has a label in {columns.label!r}.", fix="Measure the rows once labels have arrived.")
-    if columns.weight and not cells:
-        raise ImbalError(f"No row has a weight above 0 in {columns.weight!r}, so there is nothing to measure.")
-    by_label: Counter[Any] = Counter()
-    for cell in cells:
-        by_label[cell["label"]] += cell["rows"]
-    counts = checked_counts(by_label, columns.label, skip_nulls=False, least=1)
+    cells, without_label = _set_unlabelled_aside(columns, sum_cells(table))
+    counts = _count_classes(columns, cells)
     _refuse_faults(columns, cells, len(cells) + len(without_label))
     seen = _observe(table, cells, counts)
     if any(isinstance(value, float) for value in seen.said):
@@ -231,7 +222,7 @@ def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
     if columns.costs:
         grid = columns.costs._grid(choice.classes, choice.positive)
     predicted = {value: find_place(value, choice.classes) for value in sorted(seen.said)}
-    totals = add_cells(columns, cells, choice.classes, predicted, grid)
+    confusion, constant_costs, cost_sums = add_cells(columns, cells, choice.classes, predicted, grid)
     return Scored(
         table=table,
         counts=counts,
@@ -240,16 +231,35 @@ def count_scores(table: NarrowTable, positive: Label | None) -> Scored:
         slots=choice.slots,
         predicted=predicted,
         score_range=_find_score_range(columns, cells),
-        confusion=totals.confusion,
         lightest=min(cell["lightest"] for cell in cells),
         heaviest=_find_heaviest(cells, list(counts)),
         dearest=_find_dearest(columns, cells, grid),
         weight_squares=sum(cell["mass_squares"] for cell in cells),
         grid=grid,
-        constant_costs=totals.constant_costs,
-        cost_sums=totals.cost_sums,
+        confusion=confusion,
+        constant_costs=constant_costs,
+        cost_sums=cost_sums,
         unlabelled=_count_unlabelled(columns, cells, without_label, choice.positive),
     )
+
+
+def _set_unlabelled_aside(columns: ScoreColumns, cells: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+    """The cells to measure, and those to skip. Where none may be skipped, counting the classes refuses them."""
+    if not columns.allows_unlabelled:
+        return cells, []
+    labelled = [cell for cell in cells if cell["label"] is not None]
+    if cells and not labelled:
+        raise ImbalError(f"No row has a label in {columns.label!r}.", fix="Measure the rows once labels have arrived.")
+    return labelled, [cell for cell in cells if cell["label"] is None]
+
+
+def _count_classes(columns: ScoreColumns, cells: list[Cell]) -> dict[Label, int]:
+    if columns.weight and not cells:
+        raise ImbalError(f"No row has a weight above 0 in {columns.weight!r}, so there is nothing to measure.")
+    by_label: Counter[Any] = Counter()
+    for cell in cells:
+        by_label[cell["label"]] += cell["rows"]
+    return checked_counts(by_label, columns.label, skip_nulls=False, least=1)
 
 
 def _count_unlabelled(
