@@ -93,17 +93,12 @@ class AlertBudget(Stage, Transformer):
         require_batch(dataset, "AlertBudget")
         name = classifier_output(dataset, self.getScoreCol(), "probability", self.isSet("scoreCol"))
         budget.check(dataset, name)
-        if output in (
-            name,
-            budget.groupCol,
-            budget.valueCol,
-            *budget.perCols,
-            self.getTimeCol(),
-            self.getLastAlertCol(),
-        ):
+        read = [name, budget.groupCol, budget.valueCol, *budget.perCols, self.getTimeCol(), self.getLastAlertCol()]
+        if output in read:
             raise ImbalError(f"predictionCol would replace {output!r}, which AlertBudget reads. Choose another name.")
         score, classes, positive = _read_positive_score(dataset, name)
-        priority = priority_of(score, column(budget.valueCol) if budget.valueCol else None)
+        worth = column(budget.valueCol) if budget.valueCol else None
+        priority = priority_of(score, worth)
 
         chosen = free_name(dataset, "imbal_chosen")
         rows = _with_chosen(dataset, budget, priority, output, chosen)

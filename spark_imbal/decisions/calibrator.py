@@ -83,13 +83,14 @@ class Calibrator(HeldOutEstimator):
         assert scored.score is not None
         decision = self._find_decision(dataset, scored.score)
         words = _spell_classes(scored, decision, dataset.schema[scored.score]) if decision else []
+        decision_name = decision.name if decision and words else None
         fitted = FittedCalibrator(
             scored.classes,
             scored.positive,
             scored.score,
             scored.slots,
             maps,
-            decision=decision.name if decision and words else None,
+            decision=decision_name,
             decisionWords=words,
             shares=(weights / weights.sum()).tolist(),
             calibrated=has_true_rates(dataset, self.getLabelCol(), self.getWeightCol()) and not is_sampled(dataset),

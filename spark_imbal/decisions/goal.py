@@ -253,7 +253,7 @@ class Goal:
     def _require_enough_rows(self, tally: FlaggedRows) -> None:
         for setting, limit in self.limits.items():
             # A precision is a share of the alerts, which at best are all the positives.
-            _, trials = tally.count_errors("minRecall" if setting == "minPrecision" else setting)
+            trials = tally.positives if setting == "minPrecision" else tally.count_errors(setting)[1]
             needed = self._count_needed(setting, self._risk)
             if trials[0] >= needed:
                 continue

@@ -97,9 +97,8 @@ class PolicyModel(_WithActions, Model):
 
     def _resolve(self, df: DataFrame) -> FirstAction:
         """What it does to the rows of this table."""
-        return FirstAction.of(
-            {name: each._resolve(df) for name, each in self.getActions().items()}, self.getOtherwise()
-        )
+        actions = {name: each._resolve(df) for name, each in self.getActions().items()}
+        return FirstAction.of(actions, self.getOtherwise())
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         self._check(dataset)

@@ -76,7 +76,8 @@ class Segmenter:
             return common, {}
         rows = _number_segments(scored, list(large.values()))
         is_exact = scored.rows <= LIMITS.driver_scores
-        *levels, small = _sum_segments(scored, rows, len(large) + 1, None if is_exact else (pooled, common))
+        whole = None if is_exact else (pooled, common)
+        *levels, small = _sum_segments(scored, rows, len(large) + 1, whole)
         return choose_by_segment(goal, dict(zip(large, levels)), small, common, is_exact)
 
     def _count(self, scored: Scored) -> dict[Words, _Segment]:
@@ -157,7 +158,7 @@ def _sum_segments(scored: Scored, rows: DataFrame, count: int, whole: tuple[Leve
         return list(map(Levels.of, edges, _sum_block(edges, bounds, block)))
 
     edges = [_choose_edges(*whole, most=LIMITS.driver_scores // count)] * count
-    sums_in_level = 8 if bounds else 4
+    sums_in_level = 8 if bounds else 4  # With bounds, each of a level's four sums has two parts.
     state_bytes = sums_in_level * count * edges[0].nbytes
     sums = view_blocks(rows, frames.as_block, scored.rows).total(partial(_sum_block, edges, bounds), state_bytes)
     return list(map(Levels.of, edges, sums))

@@ -162,7 +162,8 @@ class ThresholdTuner(HeldOutEstimator):
         segmenter = Segmenter.of(dataset, self.getByCols()) if self.getByCols() else None
         group = self.getGroupCol() if goal.confidence else None
         require_columns(dataset, [group], "groupCol")
-        with self._read_scores(dataset, segments=[segmenter.key] if segmenter else [], cluster=group) as scored:
+        keys = [segmenter.key] if segmenter else []
+        with self._read_scores(dataset, segments=keys, cluster=group) as scored:
             fitted = self._tune(scored, goal, segmenter)
         log.info("ThresholdTuner: %s", fitted.describe().description)
         return self._make_model(fitted)

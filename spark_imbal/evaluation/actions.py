@@ -41,6 +41,7 @@ class ActionSums:
             table["unlabelled"] = totals["unlabelled"]
         table["positives"] = totals["hits"] if self.is_weighted else totals["hits"].astype(np.int64)
         shares = [read_share(self.sums[self.sums["action"] == name], self.is_clustered) for name in self.names]
+        # Each end of a 95% interval leaves out 2.5%.
         table[["precision", "precisionLow", "precisionHigh"]] = [(each.value, *each.bound(0.025)) for each in shares]
         table["recall"] = totals["hits"] / totals["hits"].sum()
         return table.join(totals.filter(MONEY))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from spark_imbal.core.errors import ImbalError, listed
 from spark_imbal.core.history_tags import HistoryTag, read_history_tag
@@ -99,7 +99,7 @@ class Audit:
 
 
 def _count_noun(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def audit(df: DataFrame, labelCol: str, inputCols: Sequence[str] | None = None) -> Audit:
@@ -157,9 +157,8 @@ def audit_counted(df: DataFrame, label: str, names: Sequence[str], counts: Mappi
     # A column of history can give the label away only through the value that it was made from.
     sources = [tag.value for tag in tags.values() if tag.value in kinds and tag.value not in checked]
     summaries = _summarise_columns(df, label, counts, dict.fromkeys([*checked, *filter(None, sources)]))
-    crowded = {
-        name: bins for name, summary in summaries.items() if name not in tags and (bins := crowded_bins(summary))
-    }
+    crowded = {name: crowded_bins(summary) for name, summary in summaries.items() if name not in tags}
+    crowded = {name: bins for name, bins in crowded.items() if bins}
     for name, finer in _summarise_columns(df, label, counts, crowded).items():
         summaries[name] = summaries[name].refine(finer)
 
@@ -180,6 +179,11 @@ def _judge_history(name: str, summary: Summary, tag: HistoryTag) -> list[Finding
     return []
 
 
+def _select_as(name: str, inner: str) -> Column:
+    """A column that keeps its name gets no alias, since many aliases exhaust Spark's optimiser (SPARK-33152)."""
+    return column(name) if name == inner else column(name).alias(inner)
+
+
 def _summarise_columns(
     df: DataFrame, label: str, counts: Mapping[Label, int], within: Mapping[str, ValueBins | None]
 ) -> dict[str, Summary]:
@@ -193,7 +197,7 @@ def _summarise_columns(
     most_bins = int(np.clip(LIMITS.audit_counts // numbers_in_bins, _FEWEST_BINS, LIMITS.audit_bins))
 
     *inner, class_name = inner_names([*names, "cohort"])
-    values = [column(name) if name == own else column(name).alias(own) for name, own in zip(names, inner)]
+    values = list(map(_select_as, names, inner))
     class_number = class_index(label_value(df, label, known=counts), list(counts))
     rows = df.select(*values, class_number.alias(class_name))
 

@@ -97,13 +97,14 @@ def measure_caught(scored: Scored, beta: float) -> Caught:
     figures: dict[str, float] = {}
     by_bucket = {}
     rests = None
-    for table in _list_sums(scored, ["bucket"] if is_clustered else [], beta):
+    keys = ["bucket"] if is_clustered else []
+    for table in _list_sums(scored, keys, beta):
         rests = rests or table.rests
-        rows = table.frame.collect()
         sums = {name: np.zeros(BUCKETS) for name in table.frame.columns}
-        for row in rows:
+        for row in table.frame.collect():
+            bucket = row["bucket"] if is_clustered else 0
             for name, values in sums.items():
-                values[row["bucket"] if is_clustered else 0] = row[name] or 0
+                values[bucket] = row[name] or 0
         totals = refill_budget({name: leave_each_out(values) for name, values in sums.items()})
         figures |= {name: int(totals[summed][0]) for name, summed in table.counts.items()}
         for name, (top, bottom) in table.shares.items():
@@ -185,12 +186,13 @@ def _spend_budget(scored: Scored, rows: DataFrame, keys: list[str], budget: Budg
     assert scored.table.hashes
     columns = scored.columns
     period = [F.col(name) for name in [*columns.segment_names, *columns.period_names]]
-    priority = priority_of(scored.scores()[0], F.col("worth") if budget.valueCol else None)
+    worth = F.col("worth") if budget.valueCol else None
+    priority = priority_of(scored.scores()[0], worth)
     rows = with_tie_key(rows, "tie", scored.table.hashes, [*period, priority])
     # The next quarter as many show what would take the place of a cluster's alerts.
-    wider = math.ceil(1.25 * budget.alerts)
+    wider = math.ceil(1.25 * budget.alerts) if columns.cluster else budget.alerts
     if budget.cooldown:
-        return _spend_with_cooldown(scored, rows, keys, priority, wider if columns.cluster else budget.alerts)
+        return _spend_with_cooldown(scored, rows, keys, priority, wider)
     chosen = with_best_rows(rows, budget.alerts, period, priority, F.col("tie"), "chosen")
     if columns.cluster:
         chosen = with_best_rows(chosen, wider, period, priority, F.col("tie"), "near")

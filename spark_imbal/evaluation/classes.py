@@ -63,7 +63,8 @@ def choose_classes(seen: Observed, positive: Label | None) -> ClassChoice:
     if not seen.widths and positive is not None:
         # One number is the score of slot 1, and the other class's is what it leaves.
         is_own_score = scored_class is None or scored_class == positive
-        return ClassChoice(classes, positive, [1 if is_own_score else 0])
+        slot = 1 if is_own_score else 0
+        return ClassChoice(classes, positive, [slot])
     return ClassChoice(classes, positive, _find_slots(seen, classes, order or classes, positive))
 
 

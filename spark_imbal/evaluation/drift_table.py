@@ -27,7 +27,9 @@ def tabulate_drift(fitted: FittedClassifier, counts: np.ndarray) -> pd.DataFrame
     names = fitted.feature_names
     filling = {name: tag for name, tag in fitted.history.items() if _was_filling(tag, fitted.lastTime)}
     kinds = [_choose_kind(fitted, index, names[index], filling) for index in profile.features]
-    kinds += ["clock" if index in fitted.encoder.times else "hashes" for index in profile.views]
+    for index in profile.views:
+        kind: Kind = "clock" if index in fitted.encoder.times else "hashes"
+        kinds.append(kind)
     own = to_shares(profile.counts)
     fresh = to_shares(profile.fresh)
     new = to_shares(counts)
@@ -57,14 +59,18 @@ def tabulate_drift(fitted: FittedClassifier, counts: np.ndarray) -> pd.DataFrame
 
 def _make_row(name: str, move: Movement, view: Movement | None) -> dict[str, object]:
     """New times are always later than the old ones, so a time's index is that of its hour of the day."""
+    psi = view.psi if view and view.kind == "clock" else move.psi
+    change = move.describe()
+    if view and not change:
+        change = view.describe()
     return {
         "column": name,
-        "psi": view.psi if view and view.kind == "clock" else move.psi,
+        "psi": psi,
         "missing": move.new[MISSING],
         "missingInTraining": move.own[MISSING],
         "unseen": move.new[UNSEEN],
         "unseenInTraining": move.own[UNSEEN],
-        "change": move.describe() or (view.describe() if view else ""),
+        "change": change,
     }
 
 

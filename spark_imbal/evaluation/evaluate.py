@@ -234,7 +234,8 @@ class ImbalancedEvaluator(Stage, Evaluator):
             warn_of_unused("costs", f"the metric is {name}")
         result = _measure(dataset, self._choose_columns(), self.getPositiveLabel(), self.getBeta())
         if name not in result.metrics:
-            raise ImbalError(f"{name} needs {'costs' if name in COST_METRICS else 'scores between 0 and 1'}.")
+            needed = "costs" if name in COST_METRICS else "scores between 0 and 1"
+            raise ImbalError(f"{name} needs {needed}.")
         if not math.isnan(result.metrics[name]):
             return result.metrics[name]
         # Spark's searches take NaN for the best of all values.

@@ -98,18 +98,21 @@ def explain_rows(model: Transformer, df: DataFrame, top: int | None, name: str, 
 def _find_classifier(model: Transformer) -> Any:
     """The model's one stage that can be explained."""
     stages = list(flatten_stages(model))
-    states = [stage._state() if hasattr(stage, "_public_name") else None for stage in stages]
+    ours = [stage for stage in stages if hasattr(stage, "_public_name")]
+    states = [stage._state() for stage in ours]
     if not any(isinstance(state, FittedClassifier) for state in states):
         for stage in stages:
             if isinstance(stage, Transformer) and stage.hasParam("rawPredictionCol"):
                 raise ImbalError(f"{type(stage).__name__} cannot be explained. Train a classifier of spark_imbal's.")
-    return stages[find_explainable(states)]
+    return ours[find_explainable(states)]
 
 
 def _compute_parts(df: DataFrame, classifier: FittedClassifier, toward: Column, top: int | None) -> Column:
     """A struct of ``_PARTS``. A row whose class ``toward`` is null gets empty lists, and a null base."""
-    # Numbers are shown too, so they must not be rounded on the way.
-    inputs = [Number(each.column) if isinstance(each, Number) else each for each in classifier.inputs()]
+    inputs = list(classifier.inputs())
+    for place, each in enumerate(inputs):
+        if isinstance(each, Number):  # It is shown too, so it must not be rounded on the way.
+            inputs[place] = Number(each.column)
     shown = list_shown_inputs(classifier)
     delivery = deliver(df, [*inputs, *shown.values()])
     read = delivery.read

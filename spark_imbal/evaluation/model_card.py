@@ -83,6 +83,7 @@ def read_model(model: Any) -> ModelCard:
         if isinstance(history, FittedHistory):
             indirect |= {*history.valueCols, *(name for entity in history.entities for name in entity)}
     is_all_ours = all(isinstance(stage, Configured) for stage in stages) and not classifier.encoder.is_vector
+    direct = frozenset(classifier.encoder.columns) if is_all_ours else None
     return ModelCard(
         facts=facts,
         decision=decision,
@@ -92,7 +93,7 @@ def read_model(model: Any) -> ModelCard:
         training_rows=classifier.trainingRows,
         pending_rows=classifier.pendingRows,
         early_rows=classifier.earlyRows,
-        direct=frozenset(classifier.encoder.columns) if is_all_ours else None,
+        direct=direct,
         indirect=frozenset(indirect),
     )
 

@@ -122,7 +122,8 @@ def by_period(
     """``whole`` evaluates the same rows, whose classes have these ``counts``. ``columns`` go to ``evaluate_by``."""
     unit, period = _choose_period(scored, name, span, min(counts.values()))
     label = label_value(scored, columns["labelCol"], known=whole.classes)
-    positive = class_index(label, [] if whole.positiveLabel is None else [whole.positiveLabel])
+    counted_classes = [] if whole.positiveLabel is None else [whole.positiveLabel]
+    positive = class_index(label, counted_classes)
     measured_rows = scored
     if columns.get("weightCol"):
         measured_rows = scored.where(column(columns["weightCol"]) > 0)

@@ -60,7 +60,8 @@ def _sum_scores(scored: Scored) -> tuple[list[Levels], bool, np.ndarray | None]:
     # The positives' scores come to the driver as thresholds, and each block counts its rows between them.
     rows = scored.select_numbered(is_whole=False)
     is_exact = sum(scored.counts.get(scored.classes[index], 0) for index in classes) <= LIMITS.driver_scores
-    positives = rows.where(frames.is_among("actual", classes if is_exact else []))
+    gathered = classes if is_exact else []
+    positives = rows.where(frames.is_among("actual", gathered))
     if len(classes) > 1:
         own_score = F.array(*[f"score{index}" for index in classes])[F.col("actual")]
         positives = positives.select("actual", own_score)
@@ -76,7 +77,7 @@ def _sum_scores(scored: Scored) -> tuple[list[Levels], bool, np.ndarray | None]:
         # The rest are all negatives, and one column less crosses into Python much faster.
         sums = measure(frames.as_block(known))
         rows = rows.where(~frames.is_among("actual", classes)).drop("actual")
-    sums_in_level = 8 if any(bounds.values()) else 4
+    sums_in_level = 8 if any(bounds.values()) else 4  # With bounds, each of a level's four sums has two parts.
     state_bytes = sums_in_level * sum(edges.nbytes for edges in thresholds.values())
     others = view_blocks(rows, frames.as_block, scored.rows * len(classes)).total(measure, state_bytes)
     levels, losses = add(others, sums)

@@ -23,17 +23,7 @@ from spark_imbal.kernels.privacy import HANDFUL
 if TYPE_CHECKING:
     from spark_imbal.evaluation.periods import Periods, TimeSpan
 
-_THRESHOLD_COLUMNS = (
-    "threshold",
-    "alertRate",
-    "precision",
-    "recall",
-    "specificity",
-    "fMeasure",
-    "gMean",
-    "mcc",
-    "cost",
-)
+_AT_THRESHOLD = ("threshold", "alertRate", "precision", "recall", "specificity", "fMeasure", "gMean", "mcc", "cost")
 
 
 class Evaluation:
@@ -126,7 +116,7 @@ class Evaluation:
 
     def _set_curves(self, levels: Levels) -> None:
         table = pd.DataFrame(levels.at(levels.landmarks()).table(self._beta, self._cost_of_no_alerts))
-        self.thresholds = table.filter(_THRESHOLD_COLUMNS)
+        self.thresholds = table.filter(_AT_THRESHOLD)
         self.roc = table.assign(falsePositiveRate=1 - table.specificity)[["threshold", "falsePositiveRate", "recall"]]
         self.pr = table[["threshold", "recall", "precision"]].fillna({"precision": 1.0})
         if self._are_probabilities:
@@ -228,6 +218,7 @@ class Evaluation:
     def _list_arguments(self) -> dict[str, Any]:
         """The arguments of ``evaluate`` that would give this result again."""
         columns = self._columns
+        handle_invalid = "skip" if columns.allows_unlabelled else None
         arguments = {
             "labelCol": columns.label,
             "scoreCol": columns.score,
@@ -237,7 +228,7 @@ class Evaluation:
             "costs": columns.costs,
             "beta": self._beta,
             "amountCol": columns.amount,
-            "handleInvalid": "skip" if columns.allows_unlabelled else None,
+            "handleInvalid": handle_invalid,
             "clusterCol": columns.cluster,
             "actionCol": columns.action,
         }

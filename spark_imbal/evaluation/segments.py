@@ -149,7 +149,7 @@ def _read_segment(df: DataFrame, by: str | Column | Sequence[str | Column]) -> d
     if not all(isinstance(key, str) or _is_column(key) for key in keys):
         raise ImbalError(f"by must be a column name, a Column or a list of them, but is {by!r}.")
     require_columns(df, [key for key in keys if isinstance(key, str)], "the segments")
-    columns = [column(key) if isinstance(key, str) else key for key in keys]
+    columns = list(map(_to_column, keys))
     try:
         fields = df.select(*columns).schema.fields
     except AnalysisException as error:
@@ -159,6 +159,10 @@ def _read_segment(df: DataFrame, by: str | Column | Sequence[str | Column]) -> d
     for field in fields:
         require_comparable(field, "the segments")
     return dict(zip(NAMES.check("by", [field.name for field in fields]), columns))
+
+
+def _to_column(key: str | Column) -> Column:
+    return column(key) if isinstance(key, str) else key
 
 
 def _is_column(value: object) -> bool:
