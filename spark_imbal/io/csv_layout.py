@@ -35,7 +35,8 @@ def find_layout(lines: list[str], options: dict[str, str]) -> Layout:
     quote = options.get("quote", '"')
     # A backslash and a quote at the end of a cell may be the end of a Windows path.
     has_backslashes = quote and re.search(rf"\\{re.escape(quote)}[^{re.escape(quote + SEPARATORS + given)}\n]", text)
-    escape = options.get("escape", "\\" if has_backslashes else quote)
+    found_escape = "\\" if has_backslashes else quote
+    escape = options.get("escape", found_escape)
     if max(map(len, (given, quote, escape))) > 1:
         raise ImbalError("The sep, quote and escape of --option must be one character each.")
     csv.field_size_limit(max(len(text), csv.field_size_limit()))

@@ -39,28 +39,20 @@ def read_csv(
     options = job.lower_case_options()
     rows, layout, quotes_na, tidy = read_text_rows(spark, path, options)
     names = _name_columns(layout, job, schema, expected)
-    wanted = expected | job.type | {field.name: word_for(field.dataType) or "text" for field in schema}
-    if options.get("inferschema", "").lower() == "false":
-        wanted = dict.fromkeys(names, "text") | wanted
-    exact_types = {field.name: field.dataType.simpleString() for field in schema}
     rows, tallies = _check_rows(rows, layout, names, job, tidy)
-
-    may_group = layout.separator == ";" or any(pick(each, {"comma amount"}) for each in tallies)
-    found = [
-        ColumnCells(name or f"_c{at}", tallies[at], wanted.get(name), job.decimal, may_group, options.get("timezone"))
-        for at, name in enumerate(names)
-    ]
+    found = _describe_columns(names, tallies, layout, job, schema, expected)
     choices = [each.choose_type() for each in found]
     gaps = _find_gaps(found, choices, layout, quotes_na, options)
     if whole := [each.name for each in found if each.has_only_point_zero() and not each.wanted]:
         log.info("Read %s as doubles, being written like 12.0; --schema 'NAME long' makes whole numbers", listed(whole))
 
+    exact_types = {field.name: field.dataType.simpleString() for field in schema}
     values = {}
     carried = {}
     doubts = {}
     for at, (each, choice) in enumerate(zip(found, choices)):
         name = each.name
-        if not names[at] and {tally.kind for tally in each.tallies} <= {"gap", "integer"}:
+        if not names[at] and each.has_only({"integer"}):
             if choice.type != "string":
                 warnings.warn("Left out a column of row numbers, which has no name in the header.", stacklevel=1)
             continue
@@ -84,6 +76,26 @@ def read_csv(
     return rows.select(*(value.alias(name) for name, value in values.items()), *partitions), doubts
 
 
+def _describe_columns(
+    names: list[str],
+    tallies: list[list[CellTally]],
+    layout: Layout,
+    job: Reading,
+    schema: StructType,
+    expected: dict[str, str],
+) -> list[ColumnCells]:
+    """Each column's cells, with what the flags, the model and the rest of the file say of its type."""
+    options = job.lower_case_options()
+    wanted = expected | job.type | {field.name: word_for(field.dataType) or "text" for field in schema}
+    if options.get("inferschema", "").lower() == "false":
+        wanted = dict.fromkeys(names, "text") | wanted
+    may_group = layout.separator == ";" or any(pick(each, {"comma amount"}) for each in tallies)
+    return [
+        ColumnCells(name or f"_c{at}", tallies[at], wanted.get(name), job.decimal, may_group, options.get("timezone"))
+        for at, name in enumerate(names)
+    ]
+
+
 def _find_gaps(
     found: list[ColumnCells], choices: list[Choice], layout: Layout, quotes_na: bool, options: dict[str, str]
 ) -> set[str]:
@@ -91,7 +103,10 @@ def _find_gaps(
     if "nullvalue" in options:
         return {options["nullvalue"]}
     marks = [_MARKS_OF_GAPS.intersection(each.list_gaps()) for each in found]
-    gaps = {mark for own, choice in zip(marks, choices) if choice.type != "string" for mark in own}
+    gaps: set[str] = set()
+    for own, choice in zip(marks, choices):
+        if choice.type != "string":
+            gaps |= own
     if quotes_na:
         gaps.discard("NA")
     elif layout.quotes_words:

@@ -72,6 +72,10 @@ class ColumnCells(NamedTuple):
         """The spellings that the column has of what could be a missing value."""
         return [tally.detail for tally in pick(self.tallies, {"gap"})]
 
+    def has_only(self, kinds: set[str]) -> bool:
+        """Whether every cell that is no gap is of one of these kinds."""
+        return {tally.kind for tally in self.tallies} <= {"gap", *kinds}
+
     def choose_type(self) -> Choice:
         values = [tally for tally in self.tallies if tally.kind != "gap"]
         kinds = {tally.kind for tally in values}
@@ -87,9 +91,14 @@ class ColumnCells(NamedTuple):
             if word == "boolean":
                 return Choice(word)
             return self._choose_number(values, kinds) if word == "number" else self._choose_time(values, word)
+        return self._choose_text(values, kinds)
+
+    def _choose_text(self, values: list[CellTally], kinds: set[str]) -> Choice:
+        """For cells that no other type holds. There is a doubt if they look like something else than words."""
         if kinds == {"measure"} and not self.wanted:
             return self._doubt(values, "numbers with a unit, so it is read as text", "Remove the unit", stops=False)
-        for word in [self.wanted] if self.wanted else ["number", "timestamp"]:
+        nearly = [self.wanted] if self.wanted else ["number", "timestamp"]
+        for word in nearly:
             odd = [tally for tally in values if tally.kind not in _KINDS_OF[word] | {"code"}]
             misfits = sum(tally.cells for tally in odd)
             fitting = sum(tally.cells for tally in pick(values, _KINDS_OF[word]))
@@ -106,7 +115,8 @@ class ColumnCells(NamedTuple):
 
     def _choose_number(self, values: list[CellTally], kinds: set[str]) -> Choice:
         marks = [mark for mark in self.decimal or ".," if kinds <= _KINDS_WITH_MARK[mark]]
-        unclear = pick(values, {"one comma", "one point"} if self.may_group_by_point else {"one comma"})
+        ambiguous = {"one comma", "one point"} if self.may_group_by_point else {"one comma"}
+        unclear = pick(values, ambiguous)
         if not marks:
             unclear = [tally for tally in values if tally.kind not in _KINDS_WITH_MARK[self.decimal or "."]]
         if unclear and len(marks) != 1:

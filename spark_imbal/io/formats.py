@@ -28,7 +28,9 @@ def format_in_name(address: str) -> str | None:
     if address.startswith(TABLE_PREFIX):
         return "table"
     path = PurePosixPath(address.lower())
-    return _BY_SUFFIX.get((path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix)
+    if path.suffix in _COMPRESSED:
+        path = path.with_suffix("")
+    return _BY_SUFFIX.get(path.suffix)
 
 
 def format_on_disk(place: Place) -> str | None:
@@ -48,8 +50,11 @@ def shows_format(spark: SparkSession, job: Reading) -> bool:
 
 
 def partitions_on_disk(place: Place) -> list[str]:
-    first = next((name for name in place.names() if "=" in name and (place / name).is_folder()), None)
-    return [unquote(first.partition("=")[0]), *partitions_on_disk(place / first)] if first else []
+    """The partition columns of a folder, from the name of the first partition at each depth."""
+    for name in place.names():
+        if "=" in name and (place / name).is_folder():
+            return [unquote(name.partition("=")[0]), *partitions_on_disk(place / name)]
+    return []
 
 
 def select_replaced(old: list[str], new: list[str]) -> list[str]:

@@ -17,6 +17,8 @@ from spark_imbal.io.csv_types import Choice, ColumnCells, Doubt, word_for
 from spark_imbal.io.input_limits import SAMPLED_CHARACTERS, require_small_schema, take_first_lines, too_deep
 from spark_imbal.io.options import Reading
 
+_SAMPLED_RECORDS = 1000
+
 
 def read_json(spark: SparkSession, path: str, job: Reading, schema: StructType, expected: dict[str, str]) -> DataFrame:
     """The rows with Spark's types, or those of --schema, and with the columns in the file's order."""
@@ -50,14 +52,16 @@ def _list_keys(text: str) -> list[str]:
     keys: list[str] = []
     end = 0
     with suppress(ValueError):  # the text ends inside a record, or has no more
-        for _ in range(1000):
+        for _ in range(_SAMPLED_RECORDS):
             record, end = decoder.raw_decode(text, text.index("{", end))
             if record.keys() <= set(keys):
                 continue
             # Writers leave out a null, so a key that is new goes after the one that came before it.
-            for before, key in zip([None, *record], record):
+            place = 0
+            for key in record:
                 if key not in keys:
-                    keys.insert(0 if before is None else keys.index(before) + 1, key)
+                    keys.insert(place, key)
+                place = keys.index(key) + 1
     return keys
 
 
@@ -80,9 +84,9 @@ def type_text(
     doubts = {}
     for at, name in enumerate(names):
         found = ColumnCells(name, tallies[at], wanted.get(name), zone=options.get("timezone"))
-        spells_times = {tally.kind for tally in found.tallies} <= {"gap", *TIMES}
-        choice = found.choose_type() if spells_times or name in wanted else Choice()
-        values[name] = convert(column(name) if choice.type == "string" else cells[at], found, choice)
+        choice = found.choose_type() if found.has_only(TIMES) or name in wanted else Choice()
+        cell = column(name) if choice.type == "string" else cells[at]
+        values[name] = convert(cell, found, choice)
         if choice.doubt:
             doubts[name] = choice.doubt
     return df.withColumns(values), doubts

@@ -97,4 +97,8 @@ class Featured(Labelled):
 
 
 def spark_options(options: dict[str, Any]) -> dict[str, str]:
-    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in options.items()}
+    return {name: _spell_option(value) for name, value in options.items()}
+
+
+def _spell_option(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -134,9 +134,9 @@ def _swap_in_cells(df: DataFrame, is_due: Callable[[str], bool]) -> DataFrame:
     if CELLS not in df.columns:
         return df
     kept = {name: F.col(CELLS)[name] for name in df.schema[CELLS].dataType.names}  # type: ignore[attr-defined]
-    due = {name: cell for name, cell in kept.items() if is_due(name)}
+    due = {name: cell.alias(name) for name, cell in kept.items() if is_due(name)}
     rest = [cell.alias(name) for name, cell in kept.items() if not is_due(name)]
-    columns = [due[name].alias(name) if name in due else column(name) for name in df.columns if name != CELLS]
+    columns = [due.get(name, column(name)) for name in df.columns if name != CELLS]
     if rest:
         columns.append(F.struct(*rest).alias(CELLS))
     return df.select(*columns)
@@ -163,7 +163,8 @@ def _read_typed(spark: SparkSession, job: Reading, format_: str) -> DataFrame:
         df = reader.table(job.input.removeprefix(TABLE_PREFIX))
     else:
         place = Place(spark, job.input)
-        df = reader.load(place.as_glob() if place.exists() and format_ != "delta" else str(place), format_)
+        path = place.as_glob() if place.exists() and format_ != "delta" else str(place)
+        df = reader.load(path, format_)
     require_small_schema(df)
     return df
 

@@ -102,7 +102,7 @@ def read_records(spark: SparkSession, address: str) -> list[Record]:
 def _find_tables(place: Place) -> list[Place]:
     """The folders whose record could describe the rows in this place."""
     place = place.real()
-    folders = [place.parent if place.is_file() else place]
+    folders = [place.parent] if place.is_file() else [place]
     while "=" in folders[-1].name:
         folders.append(folders[-1].parent)
     if place.is_folder() and not (place / RECORD).exists():
