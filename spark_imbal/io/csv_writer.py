@@ -54,5 +54,6 @@ def unguard(cell: Column, exactly: bool = False) -> Column:
 
 def unguarded_table(df: DataFrame) -> DataFrame:
     """The table that was given to ``as_cells``, from the file that it was written to."""
-    cells = [unguard(column(name), exactly=True) if type_ == "string" else column(name) for name, type_ in df.dtypes]
+    texts = {name: unguard(column(name), exactly=True) for name, type_ in df.dtypes if type_ == "string"}
+    cells = [texts.get(name, column(name)) for name in df.columns]
     return df.select(*cells).toDF(*map(unguard_name, df.columns))

@@ -95,7 +95,9 @@ class FileTable:
         (work.new / RECORD).write_json(record)
         arriving = list(work.new.files())
         unlisted = self._find_unlisted(arriving)
-        work.move_in(arriving, select_replaced(stale, arriving) if self._is_dynamic else stale)
+        if self._is_dynamic:
+            stale = select_replaced(stale, arriving)
+        work.move_in(arriving, stale)
         if unlisted:
             self._table.alter(f"ADD IF NOT EXISTS {' '.join(unlisted)}")
         work.commit()
@@ -157,8 +159,10 @@ class FileTable:
         return partitions
 
     def _quote_partition(self, values: tuple[str, ...]) -> str:
-        texts = ["null" if value == _NULL_PARTITION else quote_text(value) for value in values]
-        pairs = [f"{quote_name(name)} = {text}" for name, text in zip(self._table.partitioning, texts)]
+        pairs = []
+        for name, value in zip(self._table.partitioning, values):
+            text = "null" if value == _NULL_PARTITION else quote_text(value)
+            pairs.append(f"{quote_name(name)} = {text}")
         return f"PARTITION ({', '.join(pairs)})"
 
     def _name_draft(self, work: Work) -> CatalogTable:

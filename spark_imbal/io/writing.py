@@ -95,7 +95,9 @@ class PathOutput:
         self.format = format_in_name(job.output) or job.format or self._old_format or "parquet"
         if self._is_delta:
             self.format = "delta"
-        refuse_logged(job, self._place.parent if self._is_delta else self._place)
+            refuse_logged(job, self._place.parent)  # Its own log is no obstacle.
+        else:
+            refuse_logged(job, self._place)
         self._list_replaceable()
         if self.format == "delta":
             require_delta(spark)
@@ -142,7 +144,8 @@ class PathOutput:
         if self.format == "csv":
             df = csv_writer.as_cells(df)
             partitions = list(map(csv_writer.guarded_name, partitions))
-            options |= csv_writer.OPTIONS | {"sep": "\t" if ".tsv" in self._place.name.lower() else ","}
+            options |= csv_writer.OPTIONS
+            options["sep"] = "\t" if ".tsv" in self._place.name.lower() else ","
         if self._place.name.endswith(".gz"):
             options["compression"] = "gzip"
         options |= self._options.passed
@@ -154,7 +157,9 @@ class PathOutput:
             # Reading one column back is cheaper than keeping the rows.
             reader = self._spark.read.options(**options).option("multiLine", self.format == "csv")
             written = reader.load(new.as_glob(), self.format, df.schema)
-            record = describe(csv_writer.unguarded_table(written) if self.format == "csv" else written)
+            if self.format == "csv":
+                written = csv_writer.unguarded_table(written)
+            record = describe(written)
             if is_partial:
                 record = add_earlier_samplers(record, read_samplers(self._spark, self._job.output))
             (new / RECORD).write_json(record)
@@ -177,8 +182,9 @@ class PathOutput:
             return df
         old = self._spark.read.options(**options).load(self._place.as_glob(), self.format).schema
         # Neither a folder's name nor a CSV file has types.
-        untyped = set(df.columns if self.format == "csv" else partitions)
-        table = StructType([df.schema[field.name] if field.name in untyped else field for field in old])
+        untyped = df.columns if self.format == "csv" else partitions
+        retyped = {name: df.schema[name] for name in untyped if name in old.names}
+        table = StructType([retyped.get(field.name, field) for field in old])
         return fit_columns(df, table, fix="Replace every partition").select(*map(column, table.names))
 
     def _other_format_error(self) -> ImbalError:
@@ -191,16 +197,19 @@ class PathOutput:
     def _staged(self, is_partial: bool) -> Iterator[Place]:
         """A temporary folder, whose files move into the output if the block succeeds."""
         is_single_file = self._place.is_file()
-        staging = Staging(self._place.parent if is_single_file else self._place)
+        folder = self._place.parent if is_single_file else self._place
+        staging = Staging(folder)
         with staging.work() as work:
-            yield work.new / self._place.name if is_single_file else work.new
+            new = work.new / self._place.name if is_single_file else work.new
+            yield new
             staging.take_turn(work)
             stale = self._list_replaceable()
             if is_single_file:
                 work.move_in([], [], seal=self._place.name)
             else:
                 arriving = list(work.new.files())
-                work.move_in(arriving, select_replaced(stale, arriving) if is_partial else stale)
+                replaced = select_replaced(stale, arriving) if is_partial else stale
+                work.move_in(arriving, replaced)
             work.commit()
 
     def _list_replaceable(self) -> list[str]:
