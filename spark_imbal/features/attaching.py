@@ -68,10 +68,13 @@ def attach_history(
 ) -> DataFrame:
     """The table with these columns. ``events`` comes from ``read_events``, or is None if they are the table's rows."""
     inner = inner_names(df.columns)
-    fields = [T.StructField(name, make_portable(each.dataType), each.nullable) for name, each in zip(inner, df.schema)]
-    changed = {
-        name: each.dataType for name, each in zip(inner, df.schema) if make_portable(each.dataType) != each.dataType
-    }
+    own = []
+    changed = {}
+    for name, each in zip(inner, df.schema):
+        portable = make_portable(each.dataType)
+        own.append(T.StructField(name, portable, each.nullable, each.metadata))
+        if portable != each.dataType:
+            changed[name] = each.dataType
     labels = read_labels(df, history) if events is None else []
     if not history.labelTimeCol:
         # A label then counts from its row's time, which need not travel twice.
@@ -98,7 +101,6 @@ def attach_history(
     pieces = map_batches(frame, steps[0].send_rows, PIECES)
     for step, following in pairwise(steps):
         pieces = step.pass_on(step.shuffle(pieces, events), following)
-    own = _restore_metadata(fields, df)
     frame = steps[-1].finish(steps[-1].shuffle(pieces, events), unpack, own, history, columns)
     names = [*df.columns, *(each.name for each in columns)]
     return rename_columns(cast_to(frame, changed), names)
@@ -108,8 +110,10 @@ def _make_measurer(history: FittedHistory, columns: list[HistoryColumn], entity:
     return history.make_measurer([each for each in columns if each.entity == entity])
 
 
-def _restore_metadata(fields: list[T.StructField], df: DataFrame) -> list[T.StructField]:
-    return [T.StructField(own.name, own.dataType, own.nullable, each.metadata) for own, each in zip(fields, df.schema)]
+def make_field(name: str, added: HistoryColumn, history: FittedHistory) -> T.StructField:
+    """The field of a column of history, with its tag."""
+    kind = T.LongType() if added.kind in COUNTS else T.DoubleType()
+    return T.StructField(name, kind, metadata=tag_history_column(added, history))
 
 
 def _needs_hashes(sample: pa.Table | None, steps: list["_Step"]) -> bool:
@@ -221,12 +225,8 @@ class _Step:
         columns: list[HistoryColumn],
     ) -> DataFrame:
         """The user's ``own`` fields, and then the columns of every entity."""
-        are_counts = [each.kind in COUNTS for each in columns]
-        fields = list(own)
         added_names = inner_names([*(each.name for each in own), *(each.name for each in columns)])[len(own) :]
-        for name, each, is_count in zip(added_names, columns, are_counts):
-            kind = T.LongType() if is_count else T.DoubleType()
-            fields.append(T.StructField(name, kind, metadata=tag_history_column(each, history)))
+        fields = [*own, *(make_field(name, each, history) for name, each in zip(added_names, columns))]
         measurers = [_make_measurer(history, columns, entity) for entity in history.entities]
         names = [each.name for each in fields]
         nullable = [each.nullable for each in fields]

@@ -49,6 +49,14 @@ def _is_entity(value: Any) -> bool:
     return NAME.accepts(value) or (_is_list(value) and NAMES.accepts(value))
 
 
+def _copy_entity(entity: Any) -> str | list[str]:
+    return entity if isinstance(entity, str) else list(entity)
+
+
+def _list_columns_of(entity: str | list[str]) -> list[str]:
+    return [entity] if isinstance(entity, str) else entity
+
+
 def _is_window(value: Any) -> bool:
     return value == ALL_TIME or DURATION.accepts(value)
 
@@ -57,7 +65,7 @@ _ENTITIES = Rule(
     "Sequence[str | Sequence[str]]",
     "a list whose items are column names, or lists of them",
     lambda value: _is_list(value) and all(map(_is_entity, value)),
-    lambda value: [each if isinstance(each, str) else list(each) for each in value],
+    lambda value: list(map(_copy_entity, value)),
 )
 _WINDOWS = Rule(
     "Sequence[str | float | timedelta]",
@@ -177,7 +185,7 @@ class History(Stage, Estimator):
         self._check_settings()
         _require_log(dataset)
         _refuse_random_fold(dataset)
-        entities = [[each] if isinstance(each, str) else each for each in self.getEntityCols()]
+        entities = list(map(_list_columns_of, self.getEntityCols()))
         names = [name for entity in entities for name in entity]
         require_columns(dataset, names, "entityCols")
         require_columns(dataset, [self.getIdCol()], "idCol")
@@ -231,7 +239,7 @@ class History(Stage, Estimator):
                 job_fix="Give --label-delay, such as 7d, or --label-time. If labels are known at once, give"
                 " --label-delay 0.",
             )
-        entity_columns = [name for each in self.getEntityCols() for name in ([each] if isinstance(each, str) else each)]
+        entity_columns = [name for each in self.getEntityCols() for name in _list_columns_of(each)]
         for name in filter(None, [label, self.getLabelTimeCol()]):
             if name in [*entity_columns, *(self.getValueCols() or [])]:
                 raise ImbalError(

@@ -145,9 +145,12 @@ def _parse_number(name: str) -> Column:
 def _read_key(df: DataFrame, entity: Sequence[str], history: FittedHistory) -> Column:
     """A 64-bit hash of the entity, which is null if any of its columns is."""
     words = [_read_name(df, name, history) for name in entity]
-    # Spark would write a number as text once for the test and again for the hash.
-    tested = [column(name) if _is_whole(df, name) else each for name, each in zip(entity, words)]
-    return F.when(reduce(and_, [each.isNotNull() for each in tested]), F.xxhash64(*words))
+    are_known = []
+    for name, word in zip(entity, words):
+        # Spark would write a number as text once for the test and again for the hash.
+        tested = column(name) if _is_whole(df, name) else word
+        are_known.append(tested.isNotNull())
+    return F.when(reduce(and_, are_known), F.xxhash64(*words))
 
 
 def _is_whole(df: DataFrame, name: str) -> bool:
