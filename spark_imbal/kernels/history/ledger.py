@@ -104,7 +104,8 @@ class Ledger:
         places = self.entities.searchsorted(keys)
         if not len(self.entities):
             return places
-        return places - 0.5 * (self.entities.take(places, mode="clip") != keys)
+        is_there = self.entities.take(places, mode="clip") == keys
+        return np.where(is_there, places, places - 0.5)
 
     def search(self, numbers: np.ndarray, times: np.ndarray, side: Side) -> np.ndarray:
         """Where these times fall among the entries of the entities with these numbers."""

@@ -131,7 +131,9 @@ class Measurer(NamedTuple):
         columns = []
         for kind, window, value in self.measures:
             column = KINDS[kind](Seen(source, window, value, times, values))
-            columns.append(column / self.second if kind in LENGTHS_OF_TIME else column)
+            if kind in LENGTHS_OF_TIME:
+                column = column / self.second
+            columns.append(column)
         return columns
 
     def list_edges(self) -> list[tuple[float, float]]:

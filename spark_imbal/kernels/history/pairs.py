@@ -52,7 +52,8 @@ def search_pairs(known: np.ndarray, sought: np.ndarray, side: Side) -> np.ndarra
     if len(between) > _LOPSIDED * len(sought):
         return first + np.searchsorted(between, sought, side)
     if len(sought) > _LOPSIDED * len(between):
-        passed = np.searchsorted(sought, between, "right" if side == "left" else "left")
+        opposite: Side = "right" if side == "left" else "left"
+        passed = np.searchsorted(sought, between, opposite)
         return np.repeat(np.arange(first, end + 1), np.diff(passed, prepend=0, append=len(sought)))
     # A stable sort of two sorted runs is one merge, in which the first run wins the ties.
     if side == "left":

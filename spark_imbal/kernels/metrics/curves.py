@@ -51,8 +51,8 @@ def level_sums(
     level[order] = np.searchsorted(thresholds, scores[order], side="right") - 1
     # Whole steps above a level's threshold add up the same in any order, which the scores themselves would not.
     steps = np.rint((scores - thresholds[level]) / _step_sizes(thresholds)[level])
-    terms = [np.where(positive, weights, 0.0), np.where(positive, 0.0, weights), weights * steps]
-    terms.append(np.zeros(len(scores)) if gains is None else weights * gains)
+    gained = np.zeros(len(scores)) if gains is None else weights * gains
+    terms = [np.where(positive, weights, 0.0), np.where(positive, 0.0, weights), weights * steps, gained]
     if bounds is None:
         return np.array([[np.bincount(level, term, len(thresholds))] for term in terms])
     heaviest = max(bounds.heaviest_positive, bounds.heaviest_negative)

@@ -169,7 +169,8 @@ def _choose_edges(values: np.ndarray, weights: np.ndarray, width: int) -> np.nda
     ordered = values[known].astype(np.float64)
     weights = weights[known]
     distinct, place, sharing = np.unique(ordered, return_inverse=True, return_counts=True)
-    masses = np.bincount(place, weights) * (sharing >= HANDFUL)
+    masses = np.bincount(place, weights)
+    masses[sharing < HANDFUL] = 0
     heaviest = np.argsort(-masses, kind="stable")[:_MOST_MASSES]
     heaviest = heaviest[masses[heaviest] >= _LEAST_MASS * weights.sum()]
 

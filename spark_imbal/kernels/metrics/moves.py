@@ -158,7 +158,8 @@ class Movement:
         is_small = (old < least) & (self.new < max(least, _ENOUGH_ROWS / self.new_rows))
         is_small[UNSEEN:] = False
         # Groups that followed one sample's luck would make the other look unlike it.
-        sizes = is_small * np.average([old, self.new], axis=0, weights=[self.old_rows, self.new_rows])
+        sizes = np.average([old, self.new], axis=0, weights=[self.old_rows, self.new_rows])
+        sizes[~is_small] = 0
         order = np.arange(len(old))
         if self.kind == "category":  # They are numbered by their rows in training, so neighbours share their luck.
             order = np.argsort(order * _GOLDEN_RATIO % 1)
@@ -198,8 +199,8 @@ class Movement:
         start = 2 * np.arcsin(np.sqrt(old))
         change = 2 * np.arcsin(np.sqrt(new)) - start
         halfway = np.sin((start + np.sign(change) * least / 2) / 2) ** 2
-        is_large = (np.abs(change) if either_way else change) >= least
-        return self._find_surest(is_large, old, halfway, new, self.old_rows)
+        size = np.abs(change) if either_way else change
+        return self._find_surest(size >= least, old, halfway, new, self.old_rows)
 
     def _find_factor(
         self, watch: Callable[[np.ndarray], np.ndarray], factors: tuple[float, float], old_rows: np.ndarray | float

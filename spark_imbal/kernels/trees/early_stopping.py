@@ -162,7 +162,8 @@ class Boosting:
         seeks_spikes = isinstance(subset["x"], np.ndarray) and _LIMITS_ON_LEAVES.isdisjoint(self.given)
         # The rows in the tail of a history's column are one burst, and not as many pieces of evidence.
         seeks_spikes = seeks_spikes and not self.has_history
-        growing = self._start(self._take_real(subset, learns), None if seeks_spikes else [], number)
+        known_spikes: list[Spike] | None = None if seeks_spikes else []
+        growing = self._start(self._take_real(subset, learns), known_spikes, number)
         losses = self._grow_until_worse(growing, held)
         model = save_booster(growing.booster)
         spikes = growing.spikes

@@ -87,7 +87,8 @@ def join_boosters(boosters: list[Any]) -> Any:
     model["iteration_indptr"] = [0, len(trees)]
     model["gbtree_model_param"]["num_trees"] = str(len(trees))
     shape["base_score"] = json.dumps(starts, separators=(",", ":"))
-    shape["num_target" if shape["num_class"] == "0" else "num_class"] = str(len(starts))
+    width = "num_target" if shape["num_class"] == "0" else "num_class"
+    shape[width] = str(len(starts))
     return load_booster(json.dumps(saved[-1]).encode())
 
 

@@ -99,7 +99,9 @@ class FoldedFeatures:
 
     def make_matrix(self, block: Block, hidden_fold: int | None = None) -> Matrix:
         """For training. No rate comes from the hidden fold."""
-        sees = self.folds.sees * (np.arange(FOLDS) != hidden_fold)
+        sees = self.folds.sees.copy()
+        if hidden_fold is not None:
+            sees[..., hidden_fold] = 0
         rates = []
         for sums, keys in zip(self.sums, block["rate_keys"].T):
             rates.append(sums.make_features(keys, sees[self._find_folds_of_parents(block, sums, keys)]))
@@ -160,7 +162,8 @@ class CaseControlDraw:
         is_held = (subset["fold"] == held_fold) & ~subset["made"]
         held_rows = self.features.make_matrix_as_if_new(take(subset, np.flatnonzero(is_held)))
         # The periods that a member stops with come before its held-out one, and see no rate from it anyway.
-        subset["x"] = self.features.make_matrix(subset, held_fold if folds.starts is None else None)
+        hidden_fold = held_fold if folds.starts is None else None
+        subset["x"] = self.features.make_matrix(subset, hidden_fold)
         return boosting.run(subset, _find_learners(subset, folds, held_fold), is_held, held_rows, member)
 
 

@@ -112,7 +112,8 @@ class _SpikeSearch:
         """Rows by four by classes: the weight in a class and outside it, and each times its chance of the opposite."""
         chances = self.chances[rows]
         weights = self.weights[rows, None]
-        inside = weights * (self.labels[rows, None] == np.arange(chances.shape[1]))
+        is_inside = self.labels[rows, None] == np.arange(chances.shape[1])
+        inside = np.where(is_inside, weights, 0)
         outside = weights - inside
         return np.stack([inside, outside, inside * (1 - chances), outside * chances], axis=1)
 
