@@ -20,7 +20,7 @@ DAY = "spark_imbal_day"
 LAST_ALERT = "spark_imbal_last_alert"
 
 
-def budget_arguments(source: OpenedInput, job: Budgeted) -> dict[str, Any]:
+def read_budget_flags(source: OpenedInput, job: Budgeted) -> dict[str, Any]:
     """The budget's settings for ``AlertBudget`` or ``evaluate``. Under --per-day they name the column ``DAY``."""
     source.require("--per", *job.per)
     for role, name in (("--per-day", job.per_day), ("--group", job.group), ("--value", job.value)):

@@ -70,7 +70,7 @@ def describe_task(source: OpenedInput, job: Learning) -> Described:
     if isinstance(job, Recipe) and job.set.get("handleInvalid") in ("skip", "keep"):
         unlabelled = "skip"
     table = Table(labelled_rows(known.rows, job.label, unlabelled), job.label)
-    counts = source.checked(job, table.counts)
+    counts = source.check_spelling(job, table.counts)
     task = Task(
         labelCol=job.label,
         inputCols=features or None,

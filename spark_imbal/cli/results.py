@@ -58,7 +58,7 @@ def write_results(
         content["comparison"] = ranking
     if left_out:
         content["leftOut"] = left_out
-    (folder / METRICS).write_json(without_nan(content))
+    (folder / METRICS).write_json(replace_nan(content))
     page = render_report(
         evaluation, counts=counts, spans=spans, decision=decision, costs=costs, audit=audit, periods=periods,
         provenance=describe_provenance(record), **report,
@@ -124,12 +124,12 @@ def describe_provenance(record: dict[str, Any]) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def without_nan(value: Any) -> Any:
+def replace_nan(value: Any) -> Any:
     """JSON has no NaN, so an undefined number is null."""
     if isinstance(value, dict):
-        return {key: without_nan(item) for key, item in value.items()}
+        return {key: replace_nan(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(without_nan, value))
+        return list(map(replace_nan, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

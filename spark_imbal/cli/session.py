@@ -53,7 +53,7 @@ def spark_session(job: Job) -> Iterator[SparkSession]:
     if "SPARK_REMOTE" in os.environ or (job.master or "").startswith("sc://"):
         raise ImbalError("The jobs need a Spark master or spark-submit. On Spark Connect, use the Python library.")
     if running := SparkSession.getActiveSession():
-        with _borrowing(running, job):
+        with _borrow_session(running, job):
             yield running
         return
     # A scheduler's stop is treated as Ctrl-C, from before Spark starts.
@@ -74,7 +74,7 @@ def spark_session(job: Job) -> Iterator[SparkSession]:
 
 
 @contextmanager
-def _borrowing(spark: SparkSession, job: Job) -> Iterator[None]:
+def _borrow_session(spark: SparkSession, job: Job) -> Iterator[None]:
     """Gives a running session the job's settings, for as long as the job runs."""
     with ExitStack() as changed:
         for name, value in spark_options(job.conf).items():
@@ -120,7 +120,7 @@ def _launch_java(flags: dict[str, Any]) -> None:
     given = {key: flags[key] for key in Job.model_fields if key in flags}
     job = load(Job, None, given | {"output": "."})
     settings = _choose_settings(job)
-    with _starting(job), _ending_java_if_interrupted():
+    with _silence_start(job), _end_java_if_interrupted():
         pyspark.SparkContext._ensure_initialized(conf=pyspark.SparkConf(False).setAll(list(settings.items())))
     if not _is_submitted():
         _LAUNCHED_WITH.update(settings)
@@ -140,7 +140,7 @@ def _start(job: Job) -> SparkSession:
     if "delta" in _find_formats(job) and "spark.sql.extensions" not in settings and not _is_submitted():
         builder = _add_delta(builder, settings)
     log.info("Starting Spark")
-    with _starting(job), _ending_java_if_interrupted():
+    with _silence_start(job), _end_java_if_interrupted():
         return builder.getOrCreate()
 
 
@@ -195,7 +195,7 @@ def _add_delta(builder: SparkSession.Builder, settings: dict[str, str]) -> Spark
 
 
 @contextmanager
-def _ending_java_if_interrupted() -> Iterator[None]:
+def _end_java_if_interrupted() -> Iterator[None]:
     """An interrupted PySpark deletes the folder in which its JVM is to report, and that JVM then idles for ever."""
     try:
         yield
@@ -210,7 +210,7 @@ def _ending_java_if_interrupted() -> Iterator[None]:
 
 
 @contextmanager
-def _starting(job: Job) -> Iterator[None]:
+def _silence_start(job: Job) -> Iterator[None]:
     """The JVM keeps the streams that it is born with, so a scratch file takes its banners and warnings."""
     if job.verbose:
         yield

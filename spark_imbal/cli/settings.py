@@ -111,9 +111,9 @@ class Learning(Judged, Featured):
     def read_windows(self) -> list[Duration]:
         return list(map(_read_window, self.windows))
 
-    def named_columns(self) -> list[str]:
+    def list_named_columns(self) -> list[str]:
         parts = [name.strip() for entity in self.entities for name in entity.split(PAIR)]
-        return [*super().named_columns(), *filter(None, [self.label_time]), *parts, *self.values]
+        return [*super().list_named_columns(), *filter(None, [self.label_time]), *parts, *self.values]
 
 
 class Resample(MethodSettings, Featured, WritingTable):
@@ -213,8 +213,8 @@ class Monitor(WithModel):
 
     _write_dates = field_validator("end", "as_of", mode="before")(_write_date)
 
-    def named_columns(self) -> list[str]:
-        return [*super().named_columns(), *filter(None, [self.label_time])]
+    def list_named_columns(self) -> list[str]:
+        return [*super().list_named_columns(), *filter(None, [self.label_time])]
 
 
 class Evaluate(Budgeted, Judged):
@@ -270,8 +270,8 @@ class BacktestJob(Recipe, Learning, Budgeted):
             _refuse_flags(self, ["per", "per_day", "value", "cooldown"], _NEEDS_ALERTS)
         return self
 
-    def named_columns(self) -> list[str]:
-        return [*super().named_columns(), *filter(None, [self.cluster])]
+    def list_named_columns(self) -> list[str]:
+        return [*super().list_named_columns(), *filter(None, [self.cluster])]
 
 
 class Demo(Job):

@@ -20,8 +20,8 @@ from spark_imbal.engine.blocks import stream_blocks
 from spark_imbal.engine.exchange import partitions_for
 from spark_imbal.engine.naming import inner_names
 from spark_imbal.kernels.blocks import Block
-from spark_imbal.kernels.metrics.findings import Finding, FindingKind, find_constant, findings_of
-from spark_imbal.kernels.metrics.leaks import crowded_bins
+from spark_imbal.kernels.metrics.findings import Finding, FindingKind, find_constant, list_findings
+from spark_imbal.kernels.metrics.leaks import find_crowded_bins
 from spark_imbal.kernels.metrics.summaries import Summary, ValueBins, summarise
 
 _ADVICE = {
@@ -157,7 +157,7 @@ def audit_counted(df: DataFrame, label: str, names: Sequence[str], counts: Mappi
     # A column of history can give the label away only through the value that it was made from.
     sources = [tag.value for tag in tags.values() if tag.value in kinds and tag.value not in checked]
     summaries = _summarise_columns(df, label, counts, dict.fromkeys([*checked, *filter(None, sources)]))
-    crowded = {name: crowded_bins(summary) for name, summary in summaries.items() if name not in tags}
+    crowded = {name: find_crowded_bins(summary) for name, summary in summaries.items() if name not in tags}
     crowded = {name: bins for name, bins in crowded.items() if bins}
     for name, finer in _summarise_columns(df, label, counts, crowded).items():
         summaries[name] = summaries[name].refine(finer)
@@ -167,7 +167,7 @@ def audit_counted(df: DataFrame, label: str, names: Sequence[str], counts: Mappi
         if name in tags:
             findings += _judge_history(name, summary, tags[name])
         else:
-            found = findings_of(name, summary, list(counts))
+            found = list_findings(name, summary, list(counts))
             findings += [each for each in found if name in checked or each.kind == "leak"]
     return Audit(findings, checked, skipped, sum(counts.values()))
 

@@ -116,7 +116,7 @@ def render_report(
         facts = facts or card.facts
         decision = decision or card.decision
         card = replace(card, facts=facts)
-    cost_lines = wording.cost_lines(costs) if costs else []
+    cost_lines = wording.describe_costs(costs) if costs else []
     period_columns = wording.period_columns(periods.table) if periods else []
     return load_template("report.html.j2").render(
         **_ON_EVERY_PAGE,

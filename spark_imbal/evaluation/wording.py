@@ -100,7 +100,7 @@ def format_amount(value: float) -> str:
     return f"{value:,.4g}"
 
 
-def cost_lines(costs: Costs) -> list[str]:
+def describe_costs(costs: Costs) -> list[str]:
     """A sentence for each cost."""
     if isinstance(costs, _Matrix):
         cells = [(actual, said, cost) for actual, row in costs.cells.items() for said, cost in row.items()]

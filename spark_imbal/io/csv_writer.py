@@ -24,7 +24,7 @@ _ANY_GUARD = r"^'(?='*\s*[-+@=])"
 
 def as_cells(df: DataFrame) -> DataFrame:
     """Nested values become text, and text that a spreadsheet would run gets an apostrophe."""
-    cells = [_write_cell(column(field.name), field.dataType).alias(guarded_name(field.name)) for field in df.schema]
+    cells = [_write_cell(column(field.name), field.dataType).alias(guard_name(field.name)) for field in df.schema]
     return df.select(*cells)
 
 
@@ -38,7 +38,7 @@ def _write_cell(value: Column, type_: DataType) -> Column:
     return value
 
 
-def guarded_name(name: str) -> str:
+def guard_name(name: str) -> str:
     return re.sub(_BEFORE_FORMULA, "'", name)
 
 
@@ -52,7 +52,7 @@ def unguard(cell: Column, exactly: bool = False) -> Column:
     return F.when(cell.startswith("'"), F.regexp_replace(cell, guard, "")).otherwise(cell)
 
 
-def unguarded_table(df: DataFrame) -> DataFrame:
+def unguard_table(df: DataFrame) -> DataFrame:
     """The table that was given to ``as_cells``, from the file that it was written to."""
     texts = {name: unguard(column(name), exactly=True) for name, type_ in df.dtypes if type_ == "string"}
     cells = [texts.get(name, column(name)) for name in df.columns]

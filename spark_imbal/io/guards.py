@@ -87,11 +87,11 @@ def list_replaceable(folder: Place, may_be_model: bool = False, is_in_catalog: b
         is_in_place = is_model or all("=" in each for each in folders)
         is_known = _JOB_FILE.fullmatch(name) or (is_in_catalog and _HIVE_FILE.fullmatch(name))
         if not (is_in_place and is_known) and folders[:1] != ["_temporary"]:
-            raise foreign_error(folder, path)
+            raise make_foreign_error(folder, path)
     return files
 
 
-def foreign_error(folder: Place, name: str) -> ImbalError:
+def make_foreign_error(folder: Place, name: str) -> ImbalError:
     return ImbalError(
         f"{folder} holds files that are not a table written by Spark or a saved model, such as {name!r}. "
         "--overwrite would delete them: choose another output."

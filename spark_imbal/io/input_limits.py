@@ -79,17 +79,17 @@ def require_small_schema(df: DataFrame) -> None:
     try:
         level: list[T.DataType] = [df.schema]
     except (RecursionError, ValueError):  # PySpark parses a schema by recursion, and may wrap the error
-        raise too_deep() from None
+        raise make_depth_error() from None
     columns = 0
     for _ in range(LIMITS.input_depth + 1):
         level = [part for type_ in level for part in _list_parts(type_)]
         columns += sum(not _list_parts(part) for part in level)
     if level:
-        raise too_deep()
+        raise make_depth_error()
     require_few_columns(columns)
 
 
-def too_deep() -> ImbalError:
+def make_depth_error() -> ImbalError:
     return ImbalError(f"The input is nested more than {LIMITS.input_depth} levels deep, the limit. Flatten it first.")
 
 

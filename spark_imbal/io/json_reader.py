@@ -14,7 +14,7 @@ from spark_imbal.io.csv_cells import TIMES
 from spark_imbal.io.csv_columns import apply_options, convert, survey
 from spark_imbal.io.csv_rows import CELL
 from spark_imbal.io.csv_types import Choice, ColumnCells, Doubt, word_for
-from spark_imbal.io.input_limits import SAMPLED_CHARACTERS, require_small_schema, take_first_lines, too_deep
+from spark_imbal.io.input_limits import SAMPLED_CHARACTERS, make_depth_error, require_small_schema, take_first_lines
 from spark_imbal.io.options import Reading
 
 _SAMPLED_RECORDS = 1000
@@ -37,7 +37,7 @@ def read_json(spark: SparkSession, path: str, job: Reading, schema: StructType, 
     except (Py4JJavaError, PySparkException) as error:
         if "nesting depth" not in str(error):
             raise
-        raise too_deep() from None
+        raise make_depth_error() from None
     require_small_schema(found)
     require_columns(found, schema.names, "--schema")
     fields = {field.name: field for field in [*found.schema, *schema]}

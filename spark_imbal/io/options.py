@@ -53,14 +53,14 @@ class Reading(Job):
         None, description="Spark's types for columns of CSV or JSON, such as 'id string, amount decimal(19,2)'."
     )
 
-    def named_columns(self) -> list[str]:
+    def list_named_columns(self) -> list[str]:
         values = [getattr(self, key, None) for key in _COLUMN_KEYS.split()]
         names = [name for each in values if isinstance(each, list | dict) for name in each]
         return names + [each for each in values if isinstance(each, str)]
 
     def respell(self, names: list[str], known: list[str]) -> list[str]:
         """A file's names of columns, in the letter case of the job's flags or of the ``known`` names."""
-        spelled = {name.lower(): name for name in [*self.named_columns(), *known]}
+        spelled = {name.lower(): name for name in [*self.list_named_columns(), *known]}
         return [spelled.get(name.lower(), name) for name in names]
 
     def lower_case_options(self) -> dict[str, str]:

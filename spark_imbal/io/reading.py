@@ -51,9 +51,9 @@ class OpenedInput:
 
     def classes(self, job: Labelled, **leniency: Any) -> dict[Label, int]:
         """The rows of each class."""
-        return self.checked(job, class_counts(self.df, job.label, **leniency))
+        return self.check_spelling(job, class_counts(self.df, job.label, **leniency))
 
-    def checked(self, job: Labelled, counts: dict[Label, int]) -> dict[Label, int]:
+    def check_spelling(self, job: Labelled, counts: dict[Label, int]) -> dict[Label, int]:
         """In typed text, two spellings of one class would pass for two classes."""
         is_typed = self.format == "csv" and job.label not in job.type
         if is_typed and (alike := spelled_nearly_alike(counts)):

@@ -151,7 +151,7 @@ class Staging:
             made.append(self.output)
         work.folder.make_folder()
         try:
-            with _heartbeat(work.folder / _ALIVE):
+            with _keep_alive(work.folder / _ALIVE):
                 try:
                     yield work
                 except BaseException:
@@ -219,7 +219,7 @@ def _sweep(work: Work, folders: list[Place]) -> None:
 
 
 @contextmanager
-def _heartbeat(sign: Place) -> Iterator[None]:
+def _keep_alive(sign: Place) -> Iterator[None]:
     """Shows jobs on other hosts that this one is alive."""
     stop = threading.Event()
 

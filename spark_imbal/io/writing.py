@@ -24,7 +24,7 @@ from spark_imbal.io.formats import (
     select_replaced,
     shows_format,
 )
-from spark_imbal.io.guards import foreign_error, list_replaceable, refuse_existing, refuse_logged, refuse_overlap
+from spark_imbal.io.guards import list_replaceable, make_foreign_error, refuse_existing, refuse_logged, refuse_overlap
 from spark_imbal.io.options import Job, WritingTable
 from spark_imbal.io.places import Place
 from spark_imbal.io.record import RECORD, Describe, Record, add_earlier_samplers, read_samplers
@@ -59,7 +59,7 @@ class FolderOutput:
         self._list_replaceable()
 
     @contextmanager
-    def staged(self) -> Iterator[Place]:
+    def stage(self) -> Iterator[Place]:
         """A temporary folder, whose content moves into the output if the block succeeds."""
         with self._staging.work() as work:
             yield work.new
@@ -72,7 +72,7 @@ class FolderOutput:
         refuse_existing(self._job, bool(present))
         for name in present:
             if RECORD not in present and (self._place / name).is_file():
-                raise foreign_error(self._place, name)
+                raise make_foreign_error(self._place, name)
             list_replaceable(self._place / name, may_be_model=True)
         return present
 
@@ -134,8 +134,8 @@ class PathOutput:
             writer.save(str(self._place), "delta", partitionBy=partitions or None)
             return record
         if self._keeps_some(partitions) or self._options.get("replaceWhere"):
-            raise self._other_format_error()
-        with self._staged(is_partial=False) as new:  # a Delta log beside the old files would hide them for ever
+            raise self._make_format_error()
+        with self._stage(is_partial=False) as new:  # a Delta log beside the old files would hide them for ever
             writer.save(str(new), "delta", partitionBy=partitions or None)
         return record
 
@@ -143,7 +143,7 @@ class PathOutput:
         options = dict(_TIMESTAMPS) if self.format in ("csv", "json") else {}
         if self.format == "csv":
             df = csv_writer.as_cells(df)
-            partitions = list(map(csv_writer.guarded_name, partitions))
+            partitions = list(map(csv_writer.guard_name, partitions))
             options |= csv_writer.OPTIONS
             options["sep"] = "\t" if ".tsv" in self._place.name.lower() else ","
         if self._place.name.endswith(".gz"):
@@ -152,13 +152,13 @@ class PathOutput:
         is_partial = self._keeps_some(partitions)
         if is_partial:
             df = self._fit_to_old_files(df, partitions, options)
-        with self._staged(is_partial) as new:
+        with self._stage(is_partial) as new:
             df.write.options(**options).save(str(new), self.format, partitionBy=partitions or None)
             # Reading one column back is cheaper than keeping the rows.
             reader = self._spark.read.options(**options).option("multiLine", self.format == "csv")
             written = reader.load(new.as_glob(), self.format, df.schema)
             if self.format == "csv":
-                written = csv_writer.unguarded_table(written)
+                written = csv_writer.unguard_table(written)
             record = describe(written)
             if is_partial:
                 record = add_earlier_samplers(record, read_samplers(self._spark, self._job.output))
@@ -173,7 +173,7 @@ class PathOutput:
         if not any(not path.startswith(("_", ".")) or "=" in path for path in self._list_replaceable()):
             return df
         if self._old_format != self.format:
-            raise self._other_format_error()
+            raise self._make_format_error()
         old_partitions = partitions_on_disk(self._place)
         require_partitioning(self._job, old_partitions)
         if partitions != old_partitions:
@@ -187,14 +187,14 @@ class PathOutput:
         table = StructType([retyped.get(field.name, field) for field in old])
         return fit_columns(df, table, fix="Replace every partition").select(*map(column, table.names))
 
-    def _other_format_error(self) -> ImbalError:
+    def _make_format_error(self) -> ImbalError:
         return ImbalError(
             f"Some of the {self._old_format} files in {self._job.output} would stay beside new ones in {self.format}. "
             "Write the same format, or choose another output."
         )
 
     @contextmanager
-    def _staged(self, is_partial: bool) -> Iterator[Place]:
+    def _stage(self, is_partial: bool) -> Iterator[Place]:
         """A temporary folder, whose files move into the output if the block succeeds."""
         is_single_file = self._place.is_file()
         folder = self._place.parent if is_single_file else self._place
@@ -216,7 +216,7 @@ class PathOutput:
         refuse_existing(self._job, self._place.is_file() or bool(set(self._place.names()) - {STAGING}))
         if self._place.is_file():
             if not format_in_name(self._place.name):
-                raise foreign_error(self._place.parent, self._place.name)
+                raise make_foreign_error(self._place.parent, self._place.name)
             return [self._place.name]
         return [] if self._is_delta else list_replaceable(self._place)
 

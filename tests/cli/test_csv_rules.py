@@ -13,7 +13,7 @@ from spark_imbal.io.csv_cells import CellTally, tally_cells
 from spark_imbal.io.csv_layout import find_layout
 from spark_imbal.io.csv_tidy import split_lines
 from spark_imbal.io.csv_types import Choice, ColumnCells
-from spark_imbal.io.csv_writer import guarded_name, unguard_name
+from spark_imbal.io.csv_writer import guard_name, unguard_name
 
 
 def survey(cells, **known):
@@ -187,7 +187,7 @@ def test_a_repeated_name_is_refused():
     "text", ["=1", "\t=A1", "@SUM(A1)", "+x\n(1)", "-2+cmd|x!A0", "+1+1", "-A1*2", "-1-2+3", "'=1"]
 )
 def test_a_formula_is_guarded_and_comes_back(text):
-    assert guarded_name(text) == "'" + text
+    assert guard_name(text) == "'" + text
     assert unguard_name("'" + text) == text
 
 
@@ -195,4 +195,4 @@ def test_a_formula_is_guarded_and_comes_back(text):
     "text", ["-Kx0", "@Kx1", "-", "-5 kg", "-1.5E+10", "+1-555-0100", "+44 (20) 7946", "a=b", "'a"]
 )
 def test_text_that_runs_nothing_is_left_alone(text):
-    assert guarded_name(text) == text
+    assert guard_name(text) == text

@@ -46,7 +46,7 @@ def ids(spark, name):
 
 
 def write_results(spark, age):
-    with FolderOutput(spark, Job(output="run", overwrite=True), NAMES).staged() as folder:
+    with FolderOutput(spark, Job(output="run", overwrite=True), NAMES).stage() as folder:
         for name in ("model/part-00000", "metrics.json", "_job.json"):
             (folder / name).write_text(age)
 
@@ -175,7 +175,7 @@ def test_of_two_jobs_to_one_new_output_the_later_is_refused(spark, kept, name):
 
 def test_of_two_jobs_to_one_new_folder_the_later_is_refused(spark):
     later = FolderOutput(spark, Job(output="run"), NAMES)
-    with pytest.raises(ImbalError, match="already exists"), later.staged() as folder:
+    with pytest.raises(ImbalError, match="already exists"), later.stage() as folder:
         (folder / "_job.json").write_text("later")
         write_results(spark, "earlier")
     assert set(files().values()) == {b"earlier"}

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 
-from spark_imbal.kernels.metrics.findings import findings_of
-from spark_imbal.kernels.metrics.leaks import crowded_bins
+from spark_imbal.kernels.metrics.findings import list_findings
+from spark_imbal.kernels.metrics.leaks import find_crowded_bins
 from spark_imbal.kernels.metrics.summaries import numbers_of, summarise
 from spark_imbal.simulated import simulate_payments
 
@@ -29,9 +29,9 @@ def said(values, labels=RARE, name="x", bins=8192):
     classes, labels = np.unique(labels, return_inverse=True)
     column = pa.array(values, from_pandas=True)
     summary = summarise(column, labels, len(classes), bins)
-    if crowded := crowded_bins(summary):
+    if crowded := find_crowded_bins(summary):
         summary = summary.refine(summarise(column, labels, len(classes), bins, crowded))
-    return {finding.kind: finding.message for finding in findings_of(name, summary, classes.tolist())}
+    return {finding.kind: finding.message for finding in list_findings(name, summary, classes.tolist())}
 
 
 NUMBERS = st.one_of(st.none(), st.floats(), st.integers(-5, 5).map(float))

@@ -8,9 +8,9 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_imbal.cli import terminal
-from spark_imbal.cli.budget import DAY, budget_arguments, with_day
+from spark_imbal.cli.budget import DAY, read_budget_flags, with_day
 from spark_imbal.cli.features import audit_features, describe_task, find_time, remind_of_leaks
-from spark_imbal.cli.results import METRICS, REPORT, RESULTS, describe_provenance, show_actions, show_gains, without_nan
+from spark_imbal.cli.results import METRICS, REPORT, RESULTS, describe_provenance, replace_nan, show_actions, show_gains
 from spark_imbal.cli.saved_model import find_model_folder, load_model, may_read, names_column, read_saved_inputs
 from spark_imbal.cli.settings import BacktestJob, WithModel, load_recipes
 from spark_imbal.core.clocks import choose_clock
@@ -46,7 +46,7 @@ def run(spark: SparkSession, job: BacktestJob) -> None:
         source.require("--cluster", job.cluster)
         source.require("--amount", job.amount)
         timed = job.model_copy(update={"time": job.time or find_time(source.df, job, "A backtest")})
-        budget = budget_arguments(source, timed)
+        budget = read_budget_flags(source, timed)
         described = describe_task(source, timed)
         terminal.show_counts({"input": described.table.counts})
         task, audit = audit_features(described.table.source, described.task, described.table.counts, job)
@@ -100,7 +100,7 @@ def _keep_used_columns(
     df: DataFrame, job: BacktestJob, task: Task, recipes: Mapping[str, Recipe], fitted: Mapping[str, PipelineModel]
 ) -> DataFrame:
     """The table is cached, so it loses the columns that nothing reads."""
-    flagged = job.model_copy(update={"exclude": []}).named_columns()
+    flagged = job.model_copy(update={"exclude": []}).list_named_columns()
     named = {*flagged, task.timeCol, *(task.inputCols or []), *(task.valueCols or [])}
     named |= {name for recipe in recipes.values() for name in recipe.list_decision_columns(task)}
 
@@ -126,10 +126,10 @@ def _read_timing(df: DataFrame, job: BacktestJob) -> dict[str, Any]:
 
 
 def _write_results(output: FolderOutput, job: BacktestJob, trial: Backtest, page: str, record: Record) -> None:
-    with output.staged() as folder:
+    with output.stage() as folder:
         if job.scored:
             trial.scored.drop(DAY).write.parquet(str(folder / SCORED))
-        (folder / METRICS).write_json(without_nan(_describe_results(trial)))
+        (folder / METRICS).write_json(replace_nan(_describe_results(trial)))
         (folder / REPORT).write_text(page)
         (folder / RECORD).write_json(record)
 

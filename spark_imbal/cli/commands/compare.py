@@ -54,7 +54,7 @@ def run(spark: SparkSession, job: Compare) -> None:
         )
 
     ranking = {"metric": comparison.metric, "winner": comparison.winner, "recipes": comparison.table.to_dict("index")}
-    with output.staged() as folder:
+    with output.stage() as folder:
         (folder / CONFIG).write_text(tomli_w.dumps(_make_train_config(job, comparison)))
         write_results(
             folder,

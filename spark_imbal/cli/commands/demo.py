@@ -53,7 +53,7 @@ def run(spark: SparkSession, job: Demo) -> None:
     train, test = task.make_splitter().split(loans, [0.75, 0.25]).take_each()
     counts = {"training": class_counts(train, _LABEL), "test": class_counts(test, _LABEL)}
 
-    with output.staged() as folder:
+    with output.stage() as folder:
         # Spark's first queries take seconds, and the fits need none, so the files are written beside them.
         fits = {name: partial(_fit_and_test, name, task, train, test, folder) for name in _RECIPES}
         results: dict[str, Any] = run_side_by_side({_LOANS: partial(_write_loans, loans, folder), **fits})

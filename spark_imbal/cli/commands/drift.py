@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_imbal as si
 from spark_imbal.cli import terminal
 from spark_imbal.cli.model_input import open_events, open_rows
-from spark_imbal.cli.results import without_nan
+from spark_imbal.cli.results import replace_nan
 from spark_imbal.cli.saved_model import find_model_folder, load_model, read_saved_inputs
 from spark_imbal.cli.settings import Drift
 from spark_imbal.core.errors import listed
@@ -41,8 +41,8 @@ def run(spark: SparkSession, job: Drift) -> None:
     moved = list(ranked.column[ranked.moved])
     _show(ranked)
     if output:
-        with output.staged() as folder:
-            (folder / DRIFT).write_json(without_nan({"columns": table.to_dict("records"), "moved": moved}))
+        with output.stage() as folder:
+            (folder / DRIFT).write_json(replace_nan({"columns": table.to_dict("records"), "moved": moved}))
             (folder / RECORD).write_json(make_record(spark, job, list(inputs)))
         terminal.say(f"Wrote {DRIFT} in {job.output}")
 

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
-from spark_imbal.cli.budget import budget_arguments, with_day
+from spark_imbal.cli.budget import read_budget_flags, with_day
 from spark_imbal.cli.decision import describe_given_decision
 from spark_imbal.cli.results import METRICS, REPORT, RESULTS, show_evaluation, write_results
 from spark_imbal.cli.scored_input import require_unsampled_input, restore_tags
@@ -36,9 +36,9 @@ def run(spark: SparkSession, job: Evaluate) -> None:
             "clusterCol": job.cluster,
             "timeCol": job.time,
         }
-        evaluation = si.evaluate(with_day(source.df, job), **settings | budget_arguments(source, job))
+        evaluation = si.evaluate(with_day(source.df, job), **settings | read_budget_flags(source, job))
     periods = evaluation._periods
-    with output.staged() as folder:
+    with output.stage() as folder:
         write_results(
             folder,
             evaluation,

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from spark_imbal.cli import terminal
 from spark_imbal.cli.model_input import open_events, open_rows
-from spark_imbal.cli.results import REPORT, describe_provenance, without_nan
+from spark_imbal.cli.results import REPORT, describe_provenance, replace_nan
 from spark_imbal.cli.saved_model import find_model_folder, load_model, may_read, read_saved_inputs
 from spark_imbal.cli.scored_input import require_unsampled_input
 from spark_imbal.cli.settings import Monitor
@@ -38,8 +38,8 @@ def run(spark: SparkSession, job: Monitor) -> None:
     terminal.say(f"\n{watch.summarise()}")
     if output:
         record = make_record(spark, job, list(inputs))
-        with output.staged() as folder:
-            (folder / MONITOR).write_json(without_nan(_describe_watch(watch)))
+        with output.stage() as folder:
+            (folder / MONITOR).write_json(replace_nan(_describe_watch(watch)))
             (folder / REPORT).write_text(render_watch(watch, None, describe_provenance(record)))
             (folder / RECORD).write_json(record)
         terminal.say(f"\nWrote {MONITOR} and {REPORT} in {job.output}")

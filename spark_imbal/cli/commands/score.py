@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 import spark_imbal as si
 from spark_imbal.cli import terminal
-from spark_imbal.cli.budget import DAY, LAST_ALERT, budget_arguments, with_day, with_last_alerts
+from spark_imbal.cli.budget import DAY, LAST_ALERT, read_budget_flags, with_day, with_last_alerts
 from spark_imbal.cli.model_input import open_events, open_rows
 from spark_imbal.cli.saved_model import find_model_folder, get_output_column, load_model, may_read, read_saved_inputs
 from spark_imbal.cli.scored_input import list_tags
@@ -71,7 +71,7 @@ def _score(
     scored = si.score(model, source.df, events)
     is_explained = F.lit(True)
     if job.alerts:
-        arguments = budget_arguments(source, job)
+        arguments = read_budget_flags(source, job)
         score = get_output_column(model, "score")
         if job.alerted:
             scored = with_last_alerts(scored, job, score, prediction)

@@ -92,7 +92,7 @@ def run(spark: SparkSession, job: Train) -> None:
         log.info("Testing the model")
         evaluation, periods = _test(trained, setup.test, task)
         decision = describe_model(model)
-        with output.staged() as folder:
+        with output.stage() as folder:
             save_model(model, folder, source.df, _list_inputs(model, task, source.df))
             write_results(
                 folder,

@@ -40,7 +40,7 @@ class Finding(NamedTuple):
     message: str
 
 
-def findings_of(name: str, summary: Summary, classes: Sequence[object]) -> Iterator[Finding]:
+def list_findings(name: str, summary: Summary, classes: Sequence[object]) -> Iterator[Finding]:
     """Whatever is suspect in the named column. It can be a leak as well as an id or a code."""
     if constant := find_constant(name, summary):
         yield constant

@@ -85,7 +85,7 @@ def find_leak(summary: Summary) -> Leak | None:
     )
 
 
-def crowded_bins(summary: Summary) -> ValueBins | None:
+def find_crowded_bins(summary: Summary) -> ValueBins | None:
     """Bins too wide to judge by: they hold several values, much of some class, and other classes too."""
     bins = summary.bins
     rows = bins.counts.sum(axis=1, keepdims=True)
@@ -113,9 +113,9 @@ def _find_leaks_of_class(summary: Summary, label: int) -> Iterator[Leak]:
     if not known or not known_others:
         return
 
-    conditions = list(_conditions_on_values(summary, own, other))
+    conditions = list(_list_value_conditions(summary, own, other))
     if summary.kind != "text":
-        conditions += _conditions_on_ranges(summary, own, other)
+        conditions += _list_range_conditions(summary, own, other)
     for condition in conditions:
         # Gaps in a column do not excuse the values that it has, unless they are few.
         among_known = known >= rows / 10 and _reaches_a_bar(condition, known, known_others)
@@ -133,7 +133,7 @@ def _reaches_a_bar(condition: _Condition, rows: int, others: int) -> bool:
     return any(recall >= bar.recall and precision >= bar.precision and ratio >= bar.ratio for bar in bars)
 
 
-def _conditions_on_values(summary: Summary, own: np.ndarray, other: np.ndarray) -> Iterator[_Condition]:
+def _list_value_conditions(summary: Summary, own: np.ndarray, other: np.ndarray) -> Iterator[_Condition]:
     """Having one of the values that belong to the class, or any but the usual one.
 
     ``own`` and ``other`` are each bin's rows of the class, and of the other classes.
@@ -175,16 +175,16 @@ def _describe_values(chosen: np.ndarray, is_single: np.ndarray) -> str:
     return f"has one of {chosen.sum():,} values"
 
 
-def _conditions_on_ranges(summary: Summary, own: np.ndarray, other: np.ndarray) -> Iterator[_Condition]:
+def _list_range_conditions(summary: Summary, own: np.ndarray, other: np.ndarray) -> Iterator[_Condition]:
     """Lying inside the range that suits the class best, or outside the one that suits it worst."""
     places = np.arange(len(own))
     for penalty in _PENALTIES:
         gain = own - penalty * other
-        start, stop = _best_run(gain)
+        start, stop = _find_best_run(gain)
         inside = (start <= places) & (places < stop)
         yield _make_condition(_describe_range(summary.bins, start, stop), inside, own, other)
 
-        start, stop = _best_run(-gain)
+        start, stop = _find_best_run(-gain)
         if start > 0 and stop < len(own):
             outside = (places < start) | (stop <= places)
             yield _make_condition("is at one end of its range or the other", outside, own, other)
@@ -225,7 +225,7 @@ def _fades(chosen: np.ndarray, own: np.ndarray, other: np.ndarray) -> bool:
     return bool(own[~chosen & is_near].sum() > 0.9 * own[~chosen].sum())
 
 
-def _best_run(gain: np.ndarray) -> tuple[int, int]:
+def _find_best_run(gain: np.ndarray) -> tuple[int, int]:
     """The start and stop of the run of bins with the greatest sum."""
     before = np.append(0, np.cumsum(gain))
     stop = int((before[1:] - np.minimum.accumulate(before[:-1])).argmax()) + 1

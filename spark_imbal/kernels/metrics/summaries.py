@@ -74,7 +74,7 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         bins = self.bins.interleave(other.bins)
-        starts, ignored_bits = _bin_starts(bins.low, max(self.ignored_bits, other.ignored_bits), self.most_bins)
+        starts, ignored_bits = _find_bin_starts(bins.low, max(self.ignored_bits, other.ignored_bits), self.most_bins)
         if len(starts):
             high = np.maximum.reduceat(bins.high, starts)
             bins = ValueBins(bins.low[starts], high, np.add.reduceat(bins.counts, starts))
@@ -196,7 +196,7 @@ def _are_dates(words: pa.Array) -> bool:
 def _count_in_bins(keys: np.ndarray, labels: np.ndarray, classes: int, most_bins: int) -> tuple[ValueBins, int]:
     """The bins, and the bits that they ignore."""
     ordered = np.sort(keys)
-    starts, ignored_bits = _bin_starts(ordered, 0, most_bins)
+    starts, ignored_bits = _find_bin_starts(ordered, 0, most_bins)
     ends = np.append(starts, len(keys))[1:]
     low = ordered[starts]
     # Only the rows outside the commonest class are looked up; that class has the rest of each bin.
@@ -208,7 +208,7 @@ def _count_in_bins(keys: np.ndarray, labels: np.ndarray, classes: int, most_bins
     return ValueBins(low, ordered[ends - 1], counts), ignored_bits
 
 
-def _bin_starts(ordered: np.ndarray, ignored: int, most: int) -> tuple[np.ndarray, int]:
+def _find_bin_starts(ordered: np.ndarray, ignored: int, most: int) -> tuple[np.ndarray, int]:
     """Where each bin starts among sorted keys, and the fewest bits, ``ignored`` or more, that leave ``most`` bins."""
     if not len(ordered):
         return np.zeros(0, dtype=np.intp), ignored
