@@ -113,7 +113,7 @@ class Learning(Judged, Featured):
 
     def list_named_columns(self) -> list[str]:
         parts = [name.strip() for entity in self.entities for name in entity.split(PAIR)]
-        return [*super().list_named_columns(), *filter(None, [self.label_time]), *parts, *self.values]
+        return [*super().list_named_columns(), *parts]
 
 
 class Resample(MethodSettings, Featured, WritingTable):
@@ -213,9 +213,6 @@ class Monitor(WithModel):
 
     _write_dates = field_validator("end", "as_of", mode="before")(_write_date)
 
-    def list_named_columns(self) -> list[str]:
-        return [*super().list_named_columns(), *filter(None, [self.label_time])]
-
 
 class Evaluate(Budgeted, Judged):
     """Measure a scored table, and write metrics.json and report.html."""
@@ -269,9 +266,6 @@ class BacktestJob(Recipe, Learning, Budgeted):
         if self.alerts is None:
             _refuse_flags(self, ["per", "per_day", "value", "cooldown"], _NEEDS_ALERTS)
         return self
-
-    def list_named_columns(self) -> list[str]:
-        return [*super().list_named_columns(), *filter(None, [self.cluster])]
 
 
 class Demo(Job):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NoReturn
 from pydantic import BaseModel, ConfigDict, Field
 
 _COLUMN_KEYS = """label features exclude id group time per per_day value amount cost_fp cost_fn score_col prediction_col
-    action_col weight_col partition_by type threshold_by"""
+    action_col weight_col partition_by type threshold_by label_time cluster values"""
 WRITER_PREFIX = "write."
 Format = Literal["parquet", "orc", "json", "csv", "delta", "iceberg", "table"]
 ColumnType = Literal["text", "number", "boolean", "date", "timestamp"]

@@ -12,6 +12,12 @@ def test_tune_names_a_metric_or_a_limit(tune, keywords):
     assert job.make_pipeline(Task("y", ["x"])).getStages()[-1]._given(keywords) == keywords
 
 
+@pytest.mark.parametrize("name, key", [("evaluate", "cluster"), ("backtest", "cluster"), ("train", "label_time")])
+def test_a_header_takes_the_letter_case_of_a_flag(name, key):
+    job = load(JOBS[name], None, {"input": "a", "output": "b", "label": "y", key: "shop"})
+    assert job.respell(["Y", "SHOP", "Other"], []) == ["y", "shop", "Other"]
+
+
 def stages_of(**flags):
     job = Train(input="in", output="out", label="y", **flags)
     return [(type(stage), stage.getSeed()) for stage in job.make_pipeline(Task("y", ["x"], seed=3)).getStages()]
