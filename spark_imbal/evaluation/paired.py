@@ -22,11 +22,6 @@ class Difference:
     pairs: int
     """The periods in which the metric is defined, which are those that count."""
 
-    @property
-    def is_clear(self) -> bool:
-        """Whether the interval leaves out 0."""
-        return self.low > 0 or self.high < 0
-
 
 def measure_difference(
     first: Sequence[Evaluation | None], second: Sequence[Evaluation | None], metric: str

@@ -24,9 +24,7 @@ class Unlabelled:
     """
 
     def describe(self, labelled_rows: int) -> str:
-        """What a reader of the metrics must know, or nothing if every row has a label."""
-        if not self.rows:
-            return ""
+        """What a reader of the metrics must know, where some rows have no label."""
         counted = f"{self.rows:,} of {self.rows + labelled_rows:,} rows have no label, and are left out."
         if not self.is_skewed:
             return f"{counted} If positive rows are likelier to have one, the metrics flatter the model."

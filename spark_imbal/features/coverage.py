@@ -32,8 +32,10 @@ _LEAST_SHARE = 0.9
 """Of the events that the fitted log had by some time. A table with fewer is a sample, or one part of a split."""
 _FEWEST_ROWS = 100
 """Fewer rows that the events lack may be stragglers of a stream, which are no sign of a sample."""
-_GIVE_EVENTS = "Give the log too: spark_imbal.score(model, rows, events=log)."
-_GIVE_EVENTS_TO_JOB = "Give the log too, with --events."
+_GIVE_EVENTS = {
+    "fix": "Give the log too: spark_imbal.score(model, rows, events=log).",
+    "job_fix": "Give the log too, with --events.",
+}
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,7 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
     outline = history.outline
     if labels := [name for name in list_label_columns(history) if name not in df.columns]:
         raise ImbalError(
-            f"The history counts known labels, and the table has no column {listed(labels)}.",
-            fix=_GIVE_EVENTS,
-            job_fix=_GIVE_EVENTS_TO_JOB,
+            f"The history counts known labels, and the table has no column {listed(labels)}.", **_GIVE_EVENTS
         )
     require_columns(df, [history.idCol], "idCol")
     events = read_events(df, history)
@@ -105,8 +105,7 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
         raise ImbalError(
             f"The table begins at {write_time(own.first, history.clock)}, but its first rows need the events since"
             f" {write_time(needed, history.clock)}. Without them, every {listed(history.entityTypes)} would look new.",
-            fix=_GIVE_EVENTS,
-            job_fix=_GIVE_EVENTS_TO_JOB,
+            **_GIVE_EVENTS,
         )
     reached = [each for each in zip(outline.times, outline.rows, own.counts) if each[0] <= own.last]
     if reached:
@@ -115,8 +114,7 @@ def take_own_past(df: DataFrame, history: FittedHistory) -> tuple[DataFrame, Ext
             raise ImbalError(
                 f"The table has {found:,} rows up to {write_time(time, history.clock)}, where the log that the history"
                 f" was fitted on had {expected:,}. So it is only part of the log, and its counts would be too low.",
-                fix=_GIVE_EVENTS,
-                job_fix=_GIVE_EVENTS_TO_JOB,
+                **_GIVE_EVENTS,
             )
     return events, Extent(own.first, own.last, own.rows, own.rows)
 

@@ -58,15 +58,11 @@ def _holds_only_nulls(df: DataFrame, name: str) -> bool:
     return isinstance(df.schema[name].dataType, T.NullType)
 
 
-def list_row_columns(history: FittedHistory) -> list[str]:
-    """The columns that both a log and the rows to score need."""
-    return list(dict.fromkeys([history.timeCol, *history.entityTypes, *history.valueCols]))
-
-
 def list_event_columns(history: FittedHistory) -> list[str]:
     """All the columns that a log needs."""
     ids = [history.idCol] if history.idCol else []
-    return [*list_row_columns(history), *list_label_columns(history), *ids]
+    of_rows = dict.fromkeys([history.timeCol, *history.entityTypes, *history.valueCols])
+    return [*of_rows, *list_label_columns(history), *ids]
 
 
 def list_label_columns(history: FittedHistory) -> list[str]:

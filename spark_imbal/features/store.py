@@ -32,9 +32,6 @@ class HistoryStore(Store):
     3
     """
 
-    def __init__(self, address: str | os.PathLike[str], timeout: float = 2.0) -> None:
-        super().__init__(address, timeout)
-
     def fill(self, model: Any, events: Any, keep: Any = None) -> int:
         """Replace what the store holds with a log, at one stroke. A service may go on using it meanwhile.
 

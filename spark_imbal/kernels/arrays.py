@@ -54,9 +54,8 @@ def codes(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     names = encoded.dictionary
     if not pa.types.is_string(names.type):
         names = names.cast(pa.string())
-    hashes = (
-        hash_array(names.to_numpy(zero_copy_only=False), categorize=False).view(np.int64) | 1
-    )  # Odd, and so never MISSING.
+    hashes = hash_array(names.to_numpy(zero_copy_only=False), categorize=False).view(np.int64)
+    hashes |= 1  # Odd, and so never MISSING.
     if pa.types.is_floating(column.type):
         hashes[np.isnan(numbers(encoded.dictionary))] = MISSING
     if not encoded.null_count:

@@ -24,6 +24,10 @@ ALERT_SHARE = 0.03
 METRICS = ["averagePrecision", "areaUnderROC", "precision", "recall", "cost", "precisionAtBudget", "recallAtBudget"]
 
 
+def is_clear(difference):
+    return difference.low > 0 or difference.high < 0
+
+
 def simulate(rng, terminals, has_bursts):
     """4% of rows are frauds. In bursts, they are all at 5% of the terminals, some of which are easier to spot."""
     terminal = np.repeat(np.arange(terminals), ROWS_AT_TERMINAL)
@@ -90,7 +94,7 @@ def measure_coverage(terminals, has_bursts, tables, with_rows=False):
             low, high = result._jackknife.find_interval(name, result.metrics[name])
             holds[name].append(low <= truth[name] <= high)
         first, second = (measure(bucket, label, twin) for twin in twins)
-        holds["difference"].append(not measure_difference([first], [second], "averagePrecision").is_clear)
+        holds["difference"].append(not is_clear(measure_difference([first], [second], "averagePrecision")))
         if with_rows:
             errors = intervals.rank_intervals([find_levels(label, score)], 1.0)[1]
             low, high = result.metrics["averagePrecision"] + errors
@@ -136,7 +140,7 @@ def test_a_better_model_is_clear_when_paired_though_the_two_intervals_overlap():
     difference = measure_difference([better, None], [worse, worse], "averagePrecision")
     assert difference.low > 0 and difference.pairs == 1
     assert difference.value == better.metrics["averagePrecision"] - worse.metrics["averagePrecision"]
-    assert not measure_difference([worse], [worse], "averagePrecision").is_clear
+    assert not is_clear(measure_difference([worse], [worse], "averagePrecision"))
 
 
 def test_the_same_clusters_in_more_periods_are_no_more_evidence():
@@ -150,7 +154,7 @@ def test_a_few_clusters_prove_nothing():
     label = (bucket < 5).astype(int)
     perfect, blind = measure(bucket, label, 3.0 * label), measure(bucket, label, np.zeros(200))
     difference = measure_difference([perfect], [blind], "recall")
-    assert difference.value == 1 and not difference.is_clear
+    assert difference.value == 1 and not is_clear(difference)
     low, high = perfect._jackknife.find_interval("recall", 1.0)
     assert (low**5, high) == pytest.approx((0.05, 1))  # At that recall, five bursts are all caught one time in twenty.
     one_burst = measure(bucket, (bucket == 0).astype(int), np.arange(200) % 4.0)

@@ -8,14 +8,7 @@ from scipy.special import softmax
 
 from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, join, take
-from spark_imbal.kernels.trees.margins import (
-    Problem,
-    load_booster,
-    log_loss,
-    margins_of,
-    save_booster,
-    sum_split_gains,
-)
+from spark_imbal.kernels.trees.margins import Problem, load_booster, log_loss, margins_of, save_booster, sum_split_gains
 from spark_imbal.kernels.trees.members import XGBoostMember
 from spark_imbal.kernels.trees.spikes import Spike, find_spikes, sum_jumps
 

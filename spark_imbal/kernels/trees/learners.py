@@ -9,14 +9,7 @@ from spark_imbal.kernels.arrays import Matrix
 from spark_imbal.kernels.blocks import Block, take
 from spark_imbal.kernels.trees.boosting import weigh_vote
 from spark_imbal.kernels.trees.margins import Problem, bound_rounds, choose_objective, save_booster, sum_split_gains
-from spark_imbal.kernels.trees.members import (
-    BoostedMember,
-    Member,
-    SklearnMember,
-    TreeMember,
-    XGBoostMember,
-    normalise,
-)
+from spark_imbal.kernels.trees.members import BoostedMember, Member, SklearnMember, TreeMember, XGBoostMember, normalise
 from spark_imbal.kernels.trees.tree import Tree
 
 ADABOOST_DEFAULTS = {"n_estimators": 10, "max_depth": 5, "min_samples_leaf": 10}
