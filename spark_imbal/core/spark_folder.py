@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from pyspark.errors import AnalysisException
 from pyspark.ml.util import MLWriter
 from pyspark.sql import DataFrame, SparkSession
@@ -43,7 +44,8 @@ class SparkFolder(Folder):
         line.write.mode("append").text(self.path, compression="none")
 
     def write_chunks(self, chunks: list[Chunk]) -> None:
-        rows = [(start, bytearray(piece)) for start, piece in chunks]
+        # A session that uses Arrow takes a pandas table at once, while a list starts a Python worker for each core.
+        rows = pd.DataFrame(chunks, columns=["start", "bytes"])
         self.spark.createDataFrame(rows, _CHUNK_COLUMNS).coalesce(1).write.parquet(self.path)
 
     def delete(self) -> None:
