@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 import pyarrow as pa
+from pyspark import errors
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -28,6 +29,16 @@ _STORED_ROW_BYTES = 40
 """About what a row of twenty features takes in Parquet."""
 _MOST_ROW_BYTES = 2**17
 """A vector is hashed a slot at a time, which is slow for a few very long ones."""
+_ERRORS_OF_VALUES = (
+    errors.ArithmeticException,
+    errors.ArrayIndexOutOfBoundsException,
+    errors.DateTimeException,
+    errors.NumberFormatException,
+    errors.PythonException,
+    errors.SparkRuntimeException,
+    errors.SparkUpgradeException,
+)
+"""Of a value that Spark cannot work out. A job that was cancelled raises none of these."""
 
 
 def hold(df: DataFrame, rows: int) -> Held | None:
@@ -67,7 +78,10 @@ def gather(df: DataFrame, rows: int) -> Held | None:
         prefix = free_name(df, f"{PREFIX}reading")
         sent = sent.select("*", *[value.alias(f"{prefix}{place}") for place, (_, _, value) in enumerate(readings)])
     sent, unpack = pack(sent)
-    gathered = collect(sent)
+    try:
+        gathered = collect(sent)
+    except _ERRORS_OF_VALUES:
+        return None  # Perhaps no stage reads that value. If one does, Spark raises the error again.
     if len(gathered) != rows:  # Some row is too long, or the table has changed since it was counted.
         return None
 

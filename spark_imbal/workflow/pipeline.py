@@ -9,10 +9,12 @@ from pyspark import ml
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.persistence import Saveable
+from spark_imbal.decisions.held_out import HeldOutEstimator
 from spark_imbal.engine.holding import hold_if_small
 from spark_imbal.engine.steady import fit_steadily
+from spark_imbal.sampling.base import Sampler
 from spark_imbal.workflow.held_stages import can_take_held
-from spark_imbal.workflow.phases import Fit, learns_from_training_rows
+from spark_imbal.workflow.phases import Fit, learns_from_training_rows, open_policies
 from spark_imbal.workflow.preparing import Preparer
 
 
@@ -70,5 +72,6 @@ class Pipeline(Saveable, ml.Pipeline):  # type: ignore[misc]
 
 
 def _gains_by_holding(stages: list[Any]) -> bool:
-    """A classifier that stands alone does better by itself, for it gathers only the columns that it uses."""
-    return len(stages) > 1 and any(map(learns_from_training_rows, stages)) and can_take_held(stages)
+    """Without a sampler or a split, a classifier does better by itself: it gathers only the columns that it uses."""
+    draws_rows = any(isinstance(stage, (Sampler, HeldOutEstimator)) for stage in open_policies(stages))
+    return draws_rows and any(map(learns_from_training_rows, stages)) and can_take_held(stages)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.sql.utils import is_remote
-from tables import blobs, names, rows, stored
+from tables import blobs, names, rows, spell_out, stored
 from tiny import at_real_limits
 
 import spark_imbal as si
@@ -204,3 +204,11 @@ def test_a_table_that_may_be_large_is_not_read_to_find_out(spark, df):
     assert count_jobs(spark, lambda: list(map(hold_if_small, doubtful))) == (doubtful, 0)
     exploded = spark.range(100, numPartitions=1).selectExpr("explode(sequence(1, 10000)) as x")
     assert count_jobs(spark, lambda: hold_if_small(exploded)) == (exploded, 1)
+
+
+def test_a_column_that_no_stage_reads_cannot_fail_a_fit(spark, df, held):
+    broken = df.selectExpr("*", "cast(raise_error(label) as int) as unread")
+    pipeline = si.Pipeline(stages=[TREE, si.Calibrator(timeCol="day")])
+    assert spell_out(pipeline.fit(broken).stages[1]._learned) == spell_out(pipeline.fit(held).stages[1]._learned)
+    _, jobs = count_jobs(spark, lambda: si.Pipeline(stages=[TREE, si.Threshold(threshold=0.5)]).fit(broken))
+    assert jobs <= 2
