@@ -36,7 +36,7 @@ from spark_imbal.core.settings import FEATURES, OUTPUTS, POSITIVE, ROWS, WEIGHTE
 from spark_imbal.core.streams import require_batch
 from spark_imbal.core.table_schema import TableSchema
 from spark_imbal.engine.frames import is_cached, keep_cached
-from spark_imbal.engine.holding import VALUE_BYTES, gather, hold_if_small, to_frame
+from spark_imbal.engine.holding import gather, has_room_for, hold_if_small, to_frame
 from spark_imbal.engine.keys import Keyed, assign_keys
 from spark_imbal.engine.made_rows import MADE, flag_made_rows, is_sampled, note_training_table
 from spark_imbal.engine.naming import pick_columns
@@ -223,7 +223,7 @@ class Classifier(Stage, Estimator):
         # A learner keeps a few numbers for each class beside a row's features.
         values = self._count_row_values(table) + len(table.classes)
         work = self._get("numEstimators", 1) * int(self._count_member_rows(table).sum()) * values
-        return self._takes_held and table.rows * values * VALUE_BYTES <= LIMITS.held_bytes and work <= LIMITS.held_work
+        return self._takes_held and has_room_for(table.rows * values) and work <= LIMITS.held_work
 
     def _flag_made_rows(self, dataset: DataFrame, features: FeatureColumns) -> DataFrame:
         """The table with a flag on the rows that a sampler made, so that copies do not count as people."""

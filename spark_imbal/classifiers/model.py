@@ -13,11 +13,13 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.sql import DataFrame
 
 from spark_imbal.core.fitted import FittedClassifier
+from spark_imbal.core.held import Held
 from spark_imbal.core.persistence import StageWithClasses
 from spark_imbal.core.schema import column, require_columns, require_free
 from spark_imbal.core.settings import OUTPUTS
 from spark_imbal.core.stages.rules import decide_likeliest
 from spark_imbal.engine.delivery import deliver
+from spark_imbal.engine.holding import has_room_for, to_frame
 from spark_imbal.engine.made_rows import require_unsampled
 from spark_imbal.engine.scoring import apply_stage, free_name, make_arithmetic, with_computed, write_outputs
 from spark_imbal.kernels.trees.members import SparkMember
@@ -81,6 +83,8 @@ class ClassifierModel(StageWithClasses, Model):
         require_free(dataset, names)
         if isinstance(fitted.members[0], SparkMember):
             return self._vote_in_spark(dataset)
+        if isinstance(dataset, Held) and not has_room_for(dataset.count() * len(fitted.classes)):
+            dataset = to_frame(dataset)
         return apply_stage(dataset, fitted, names)
 
     def _vote_in_spark(self, df: DataFrame) -> DataFrame:

@@ -15,8 +15,8 @@ from spark_imbal.core.collations import collation_of
 from spark_imbal.core.held import Build, Held, Readings
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.platform import count_up_to, estimate_bytes, read_session_zone
-from spark_imbal.core.schema import TEXT, TIMES, column
-from spark_imbal.engine.delivery import to_seconds
+from spark_imbal.core.schema import TEXT, TIMES, column, is_vector_type
+from spark_imbal.engine.delivery import split_vectors, to_seconds
 from spark_imbal.engine.frames import collect, local_frame
 from spark_imbal.engine.made_rows import flag_made_rows, is_sampled, mark_as_sampled
 from spark_imbal.engine.naming import PREFIX
@@ -88,6 +88,8 @@ def gather(df: DataFrame, rows: int) -> Held | None:
     columns = [whole(each) for each in unpack(gathered).columns]
     values = pa.table(columns[: len(df.columns)], names=df.columns)
     held = Held(values, df.schema, df.sparkSession, Readings(partial(_evaluate, df.sparkSession)))
+    if not has_room_for(_count_dense_slots(held)):
+        return None
     for (field, what, _), results in zip(readings, columns[len(df.columns) :], strict=True):
         held.readings.note(what, field.dataType, held.read(field.name), results)
     return held
@@ -107,6 +109,21 @@ def make_room(df: DataFrame, growth: float) -> DataFrame:
     if isinstance(df, Held) and df.values.nbytes * growth > LIMITS.held_sample_bytes:
         return to_frame(df.alias(""))  # Which rows were made is in a column by now.
     return df
+
+
+def has_room_for(numbers: int) -> bool:
+    """Whether so many numbers may be made of a held table at once, such as a score for each row and class."""
+    return numbers * VALUE_BYTES <= LIMITS.held_bytes
+
+
+def _count_dense_slots(held: Held) -> int:
+    """Of the vectors that stages read as dense ones, however sparsely they are stored."""
+    slots = 0
+    for field in held.schema:
+        if is_vector_type(field.dataType):
+            widths = split_vectors(held.read(field.name))[0].drop_null().to_numpy()
+            slots += int(widths[widths <= LIMITS.widest_dense].sum())
+    return slots
 
 
 def _can_hold(df: DataFrame) -> bool:

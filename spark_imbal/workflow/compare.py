@@ -169,7 +169,7 @@ def compare(
         # What is wrong with the task itself is refused here, and not listed as a failure of every recipe.
         plain = preparer.prepare(defaults[PLAIN].make_pipeline(task))
         folds = TrialFolds(
-            task.make_splitter(), numFolds, known, handleInvalid, rows, fits_one_task, table_cache, caches
+            task.make_splitter(), numFolds, known, handleInvalid, counts, fits_one_task, table_cache, caches
         )
         require_delay_for_rates(plain.stages[-1], df, task.facts)
         folds.take(plain)

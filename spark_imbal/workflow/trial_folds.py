@@ -9,10 +9,11 @@ from pyspark.sql import DataFrame
 from spark_imbal.core.errors import ImbalError
 from spark_imbal.core.held import Held
 from spark_imbal.core.label_columns import labelled_rows
+from spark_imbal.core.labels import Label
 from spark_imbal.core.limits import LIMITS
 from spark_imbal.core.schema import column
 from spark_imbal.engine.frames import keep_cached
-from spark_imbal.engine.holding import hold
+from spark_imbal.engine.holding import has_room_for, hold
 from spark_imbal.engine.splitting.arrivals import KnownRows
 from spark_imbal.engine.splitting.splitter import Parts, Splitter
 from spark_imbal.workflow.held_stages import can_take_held
@@ -31,8 +32,8 @@ class TrialFolds:
     known: KnownRows
     unlabelled: str
     """The ``handleInvalid`` of rows without a label."""
-    rows: int
-    """In all the folds."""
+    counts: dict[Label, int]
+    """The rows of each class in all the folds."""
     fits_one_task: bool
     """Of the table as it was given."""
     table_cache: ExitStack
@@ -42,9 +43,14 @@ class TrialFolds:
     _held: dict[DataFrame, Held | None] = field(default_factory=dict)
     _folds: dict[DataFrame, list[Fold]] = field(default_factory=dict)
 
+    @property
+    def rows(self) -> int:
+        return sum(self.counts.values())
+
     def take(self, prepared: Prepared) -> list[Fold]:
         """The folds of a recipe's rows, which have its history if it has any."""
-        may_hold = self.rows * self.count <= LIMITS.held_fold_rows and can_take_held(prepared.stages)
+        is_small = self.rows * self.count <= LIMITS.held_fold_rows and has_room_for(self.rows * len(self.counts))
+        may_hold = is_small and can_take_held(prepared.stages)
         with self._lock:
             source = (may_hold and self._hold(prepared.rows)) or prepared.rows
             if source not in self._folds:

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.ml.linalg import Vectors
 from pyspark.sql.utils import is_remote
 from tables import blobs, names, rows, spell_out, stored
 from tiny import at_real_limits
@@ -212,3 +213,15 @@ def test_a_column_that_no_stage_reads_cannot_fail_a_fit(spark, df, held):
     assert spell_out(pipeline.fit(broken).stages[1]._learned) == spell_out(pipeline.fit(held).stages[1]._learned)
     _, jobs = count_jobs(spark, lambda: si.Pipeline(stages=[TREE, si.Threshold(threshold=0.5)]).fit(broken))
     assert jobs <= 2
+
+
+def test_what_grows_large_once_it_is_read_or_scored_stays_in_spark(spark, held):
+    def make_vectors(width):
+        return spark.createDataFrame([(Vectors.sparse(width, {3: 1}),)] * 2, ["features"]).coalesce(1)
+
+    model = TREE.fit(held)
+    with LIMITS.changed(held_bytes=1000, widest_dense=100):
+        assert hold(make_vectors(100), 2) is None
+        assert hold(make_vectors(101), 2).count() == 2
+        assert isinstance(model.transform(held.take(np.arange(62))), Held)
+        assert not isinstance(model.transform(held.take(np.arange(63))), Held)
