@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from pyspark.ml import Estimator, PipelineModel
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from spark_imbal.core.errors import ImbalError, TooLarge, listed, log
 from spark_imbal.core.facts import give_facts
 from spark_imbal.core.held import Held
 from spark_imbal.core.memo import Memo
 from spark_imbal.engine.frames import keep_cached
+from spark_imbal.engine.queries import put_column
 from spark_imbal.engine.scoring import free_name
 from spark_imbal.evaluation.evaluate import evaluate
 from spark_imbal.evaluation.narrow import select_narrow
@@ -78,6 +78,10 @@ def make_pipeline(recipe: Recipe | Estimator, task: Task) -> Pipeline:
     if not task.facts.to_settings():
         return pipeline
     return give_facts(pipeline, task.facts)
+
+
+def _unite(parts: list[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.union(right), parts)
 
 
 @dataclass(eq=False)
@@ -169,18 +173,15 @@ class Contest:
         self, recipe: Recipe | Estimator, prepared: Prepared, models: list[PipelineModel], tests: list[DataFrame]
     ) -> Trial:
         measure = self._measure_held if isinstance(tests[0], Held) else self._measure_in_spark
-        evaluation, by_fold = measure(models, tests, self._choose_arguments(recipe))
+        evaluation, by_fold = measure(self._score_tests(models, tests), self._choose_arguments(recipe))
         values = np.array(by_fold, dtype=float)
         if self.metric in ("precision", "mcc"):
             values = np.nan_to_num(values)  # A fold with no alerts has neither, and has earned none.
         return Trial(recipe, values, evaluation, [prepared.complete(model) for model in models])
 
-    def _measure_held(
-        self, models: Sequence[PipelineModel], tests: list[DataFrame], arguments: dict[str, Any]
-    ) -> tuple[Evaluation, list[float]]:
+    def _measure_held(self, parts: list[DataFrame], arguments: dict[str, Any]) -> tuple[Evaluation, list[float]]:
         """The evaluation of all the test rows, and the metric in each fold."""
-        parts = self._score_tests(models, tests)
-        evaluation = self._evaluate(reduce(lambda left, right: left.union(right), parts), arguments)
+        evaluation = self._evaluate(_unite(parts), arguments)
         columns = replace(evaluation._columns, cluster=None, action=None)
         by_fold = []
         for part in parts:
@@ -188,13 +189,10 @@ class Contest:
             by_fold.append(compute_metrics(scored, rank(scored) if scored.score else None, self.beta)[self.metric])
         return evaluation, by_fold
 
-    def _measure_in_spark(
-        self, models: Sequence[PipelineModel], tests: list[DataFrame], arguments: dict[str, Any]
-    ) -> tuple[Evaluation, list[float]]:
+    def _measure_in_spark(self, parts: list[DataFrame], arguments: dict[str, Any]) -> tuple[Evaluation, list[float]]:
         """The same, in passes that do not grow in number with the folds."""
-        name = free_name(tests[0], "fold")
-        parts = [part.withColumn(name, F.lit(number)) for number, part in enumerate(self._score_tests(models, tests))]
-        with keep_cached(reduce(lambda left, right: left.union(right), parts)) as scored:
+        with keep_cached(_unite(parts)) as scored:
+            name = scored.columns[-1]
             evaluation = self._evaluate(scored, arguments)
             by_fold = sorted(evaluate_by(scored, name, **arguments).collect(), key=lambda row: row[name])
         return evaluation, [row[self.metric] for row in by_fold]
@@ -206,10 +204,13 @@ class Contest:
         return evaluation
 
     def _score_tests(self, models: Sequence[PipelineModel], tests: list[DataFrame]) -> list[DataFrame]:
-        """Each fold's test rows as its model scores them, without the features."""
+        """Each fold's test rows as its model scores them, without the features, and with the fold's number last."""
         measured = {*self.task.list_cost_columns(), self.task.groupCol, "score", "prediction"}
         unread = [name for name in self.task.inputCols or () if name not in measured]
-        return [model.transform(test).drop(*unread) for model, test in zip(models, tests, strict=True)]
+        parts = [model.transform(test).drop(*unread) for model, test in zip(models, tests, strict=True)]
+        name = free_name(parts[0], "fold")
+        # A row without a group is clustered by a hash of all its columns, so this one has one type on either side.
+        return [put_column(part, name, np.int32(number)) for number, part in enumerate(parts)]
 
     def _choose_arguments(self, recipe: Recipe | Estimator) -> dict[str, Any]:
         """What ``evaluate`` needs to be told of the recipe's output."""

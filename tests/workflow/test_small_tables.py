@@ -225,3 +225,13 @@ def test_what_grows_large_once_it_is_read_or_scored_stays_in_spark(spark, held):
         assert hold(make_vectors(101), 2).count() == 2
         assert isinstance(model.transform(held.take(np.arange(62))), Held)
         assert not isinstance(model.transform(held.take(np.arange(63))), Held)
+
+
+def test_rows_without_a_group_get_the_same_intervals_on_both_sides_of_the_cap(df):
+    def compare():
+        table = df.selectExpr("*", "nullif(shop % 3, 0) * shop as own")
+        return si.compare(table, inputCols=names(), recipes={"plain": TREE}, timeCol="day", groupCol="own", numFolds=2)
+
+    small = compare()
+    with LIMITS.changed(held_fold_rows=0):
+        require_same(small.evaluations["plain"], compare().evaluations["plain"])
