@@ -12,12 +12,15 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from pyspark import ml
 from pyspark.ml import Estimator, PipelineModel
 from pyspark.sql import DataFrame
 
+from spark_imbal.classifiers.model import ClassifierModel
 from spark_imbal.core.errors import ImbalError, TooLarge, listed, log
-from spark_imbal.core.facts import give_facts
+from spark_imbal.core.facts import give_facts, open_stages
 from spark_imbal.core.held import Held
+from spark_imbal.core.labels import Label
 from spark_imbal.core.memo import Memo
 from spark_imbal.engine.frames import keep_cached
 from spark_imbal.engine.queries import put_column
@@ -29,9 +32,11 @@ from spark_imbal.evaluation.result import Evaluation, compute_metrics
 from spark_imbal.evaluation.scored import count_scores
 from spark_imbal.evaluation.segments import evaluate_by
 from spark_imbal.features.history import History
+from spark_imbal.workflow.phases import give_positive, read_positive_labels
 from spark_imbal.workflow.pipeline import Pipeline
 from spark_imbal.workflow.preparing import Prepared, Preparer, has_history
 from spark_imbal.workflow.recipes import Recipe, Task
+from spark_imbal.workflow.scoring import list_stages
 from spark_imbal.workflow.side_by_side import run_side_by_side
 from spark_imbal.workflow.trial_folds import Fold, TrialFolds
 
@@ -69,15 +74,40 @@ def summarise_failure(error: Exception) -> str:
 
 
 def make_pipeline(recipe: Recipe | Estimator, task: Task) -> Pipeline:
-    """The recipe with the task's history, unless it has its own, and with the task's facts."""
+    """The recipe with the task's facts, and with the task's history and positive class unless it has its own."""
     if isinstance(recipe, Recipe):
         return recipe.make_pipeline(task)
     pipeline = recipe if isinstance(recipe, Pipeline) else Pipeline(stages=[recipe])
     if task.entityCols and not has_history(pipeline):
         pipeline = Pipeline(stages=[task.make_stage(History), *pipeline.getStages()])
+    if task.positiveLabel is not None:
+        # Each fold's model would otherwise take the class that is the rarer in its own rows.
+        named = read_positive_labels(list(open_stages([pipeline])))
+        pipeline = _spread_positives(pipeline, {task.labelCol: task.positiveLabel} | named)
     if not task.facts.to_settings():
         return pipeline
     return give_facts(pipeline, task.facts)
+
+
+def _spread_positives(stage: Any, positives: dict[str, Label]) -> Any:
+    if isinstance(stage, ml.Pipeline):
+        return stage.copy().setStages([_spread_positives(each, positives) for each in stage.getStages()])
+    return give_positive(stage, positives)
+
+
+def _require_same_classes(models: list[PipelineModel]) -> None:
+    """The folds' scores are pooled, so they must all be of the same classes."""
+    by_fold = [[stage for stage in list_stages(model) if isinstance(stage, ClassifierModel)] for model in models]
+    for same_stage in zip(*by_fold):
+        known = list(dict.fromkeys(label for stage in same_stage for label in stage.classes))
+        for number, stage in enumerate(same_stage, 1):
+            if absent := [label for label in known if label not in stage.classes]:
+                raise ImbalError(
+                    f"Fold {number} has no row of class {listed(absent)} to train on.",
+                    fix="Use fewer folds, or merge that class with another.",
+                )
+        if len({stage.positiveLabel for stage in same_stage}) > 1:
+            raise ImbalError("The rarer class is not the same in every fold.", fix="Give the classifier positiveLabel.")
 
 
 def _unite(parts: list[DataFrame]) -> DataFrame:
@@ -172,6 +202,7 @@ class Contest:
     def _judge(
         self, recipe: Recipe | Estimator, prepared: Prepared, models: list[PipelineModel], tests: list[DataFrame]
     ) -> Trial:
+        _require_same_classes(models)
         measure = self._measure_held if isinstance(tests[0], Held) else self._measure_in_spark
         evaluation, by_fold = measure(self._score_tests(models, tests), self._choose_arguments(recipe))
         values = np.array(by_fold, dtype=float)

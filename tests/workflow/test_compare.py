@@ -7,6 +7,7 @@ import pytest
 from pyspark.ml.classification import LogisticRegression
 from scipy import stats
 from tables import blobs, names
+from tiny import at_real_limits
 
 import spark_imbal as si
 from spark_imbal.core.limits import LIMITS
@@ -109,3 +110,25 @@ def test_the_interval_allows_for_shared_training_rows():
 def test_bad_settings_are_refused_before_any_training(spark, settings, message):
     with pytest.raises(si.ImbalError, match=message):
         si.compare(spark.createDataFrame(blobs()), inputCols=names(), **settings)
+
+
+def compare_trees(spark, label):
+    df = spark.range(0, 300, numPartitions=1).selectExpr("id", "id % 10 as x", f"{label} as label")
+    tree = si.CostSensitiveTreeClassifier(inputCols=["x"], maxDepth=2)
+    return si.compare(df, inputCols=["x"], recipes={"plain": tree}, timeCol="id", numFolds=2)
+
+
+@at_real_limits
+def test_every_fold_of_a_users_recipe_scores_the_same_class(spark):
+    # "p" is the rarer class in the first fold's training rows, and "q" in the second's and in the whole table.
+    result = compare_trees(spark, "if(id % 10 < if(id < 100, 3, 8), 'p', 'q')")
+    pooled = result.evaluations["plain"]
+    # Both models part the rows at x = 3, so 100 of the 160 tested rows of "p" stand with those of "q".
+    assert pooled.positiveLabel == "q"
+    assert pooled.metrics["areaUnderROC"] == pytest.approx(1 - 100 / 160 / 2)
+
+
+@at_real_limits
+def test_a_class_that_a_fold_cannot_learn_is_named(spark):
+    with pytest.raises(si.ImbalError, match="Fold 1 has no row of class 'late' to train on"):
+        compare_trees(spark, "if(id % 10 < 3, 'a', if(id > 150 and id % 10 = 9, 'late', 'b'))")
