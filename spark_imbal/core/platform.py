@@ -7,12 +7,22 @@ from functools import cache
 from typing import Any, TypeVar
 
 import pyspark
+from pyspark import errors
 from pyspark.sql import DataFrame, SparkSession
 
 Result = TypeVar("Result")
 
 _FIRST_JAVA_WITHOUT_ARROW = 21
 """On PySpark 3.5 only (SPARK-44247)."""
+_ERRORS_OF_VALUES = (
+    errors.ArithmeticException,
+    errors.ArrayIndexOutOfBoundsException,
+    errors.DateTimeException,
+    errors.NumberFormatException,
+    errors.PythonException,
+    errors.SparkRuntimeException,
+    errors.SparkUpgradeException,
+)
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -89,6 +99,11 @@ def count_up_to(df: DataFrame, most: int) -> int:
 
 def _name_class(java_object: Any) -> str:
     return str(java_object.getClass().getSimpleName())
+
+
+def is_task_failure(error: Exception) -> bool:
+    """Whether a job failed on its rows, and was not cancelled. PySpark 3.5 says so only in words."""
+    return isinstance(error, _ERRORS_OF_VALUES) or "aborted due to stage failure" in str(error)
 
 
 def inherit_job_group(work: Callable[[], Result]) -> Callable[[], Result]:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 import pyarrow as pa
-from pyspark import errors
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -14,7 +13,7 @@ from spark_imbal.core.clocks import choose_clock, read_times
 from spark_imbal.core.collations import collation_of
 from spark_imbal.core.held import Build, Held, Readings
 from spark_imbal.core.limits import LIMITS
-from spark_imbal.core.platform import count_up_to, estimate_bytes, read_session_zone
+from spark_imbal.core.platform import count_up_to, estimate_bytes, is_task_failure, read_session_zone
 from spark_imbal.core.schema import TEXT, TIMES, column, is_vector_type
 from spark_imbal.engine.delivery import split_vectors, to_seconds
 from spark_imbal.engine.frames import collect, local_frame
@@ -29,16 +28,6 @@ _STORED_ROW_BYTES = 40
 """About what a row of twenty features takes in Parquet."""
 _MOST_ROW_BYTES = 2**17
 """A vector is hashed a slot at a time, which is slow for a few very long ones."""
-_ERRORS_OF_VALUES = (
-    errors.ArithmeticException,
-    errors.ArrayIndexOutOfBoundsException,
-    errors.DateTimeException,
-    errors.NumberFormatException,
-    errors.PythonException,
-    errors.SparkRuntimeException,
-    errors.SparkUpgradeException,
-)
-"""Of a value that Spark cannot work out. A job that was cancelled raises none of these."""
 
 
 def hold(df: DataFrame, rows: int) -> Held | None:
@@ -80,8 +69,10 @@ def gather(df: DataFrame, rows: int) -> Held | None:
     sent, unpack = pack(sent)
     try:
         gathered = collect(sent)
-    except _ERRORS_OF_VALUES:
-        return None  # Perhaps no stage reads that value. If one does, Spark raises the error again.
+    except Exception as error:
+        if is_task_failure(error):
+            return None  # Perhaps no stage reads the value at fault. If one does, Spark raises the error again.
+        raise
     if len(gathered) != rows:  # Some row is too long, or the table has changed since it was counted.
         return None
 
