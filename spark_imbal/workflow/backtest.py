@@ -134,12 +134,13 @@ def backtest(
     facts = _settle_facts(named, df, labelCol, said)
     timing = {"every": every, "periods": periods, "train": train, "start": start, "end": end}
     request = _read_request(df, facts, timing, trains=not all(map(is_fitted, named.values())))
+    budget_group = facts.group if alerts else None
     measures = {
         "costs": costs,
         "beta": BETA["beta"].check("beta", beta),
         "alerts": alerts,
         "perCols": perCols,
-        "groupCol": facts.group if alerts else None,
+        "groupCol": budget_group,
         "valueCol": valueCol,
         "amountCol": amountCol,
         "clusterCol": clusterCol or facts.group,
@@ -155,18 +156,13 @@ def backtest(
         plan, classes = _make_plan(named, df, facts, request, positiveLabel, handleInvalid == "skip")
         if costs is not None:
             costs._grid(classes, plan.positive)  # This refuses costs that do not suit the classes.
-        for note in [*plan.list_doubts(), *plan.list_gaps()]:
-            warnings.warn(note, stacklevel=2)
+        notes = _warn_of([*plan.list_doubts(), *plan.list_gaps()])
         trials = Trials(df, facts, plan.reach.present, classes, plan.positive, metric, measures, rest, caches)
         outcomes = _run(named, plan, trials)
         failures = _describe_failures(outcomes)
         scored = trials.unite([each for by_period in zip(*outcomes.values()) for each in by_period])
-    for note in failures:
-        warnings.warn(note, stacklevel=2)
+    notes += _warn_of(failures)
 
-    settings = {"labelCol": facts.label, **timing, "metric": metric, "positiveLabel": plan.positive, **measures}
-    settings |= facts.to_settings() | {"every": durations.to_plain(every), "train": durations.to_plain(train)}
-    settings["cooldown"] = durations.to_plain(cooldown)
     return Backtest(
         periods=plan.tabulate(),
         evaluations={name: [each.evaluation for each in own] for name, own in outcomes.items()},
@@ -175,13 +171,29 @@ def backtest(
         scored=scored,
         metric=metric,
         baseline=[*plan.fitted, *plan.recipes][0],
-        notes=[*plan.list_doubts(), *plan.list_gaps(), *failures, *plan.list_omissions()],
+        notes=[*notes, *plan.list_omissions()],
         doubts=plan.list_doubts(),
         facts=facts,
         given=named,
         columns=df.columns,
-        settings={name: value for name, value in settings.items() if value is not None},
+        settings=_record_settings(trials, timing, cooldown),
     )
+
+
+def _warn_of(notes: list[str]) -> list[str]:
+    """The notes, once each has been given as a warning."""
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return notes
+
+
+def _record_settings(trials: Trials, timing: Mapping[str, Any], cooldown: Any) -> dict[str, Any]:
+    """The arguments that were given or worked out, in their plain form."""
+    settings = {"labelCol": trials.facts.label, **timing, "metric": trials.metric, "positiveLabel": trials.positive}
+    settings |= {**trials.measures, **trials.facts.to_settings()}
+    lengths = {"every": timing["every"], "train": timing["train"], "cooldown": cooldown}
+    settings |= {name: durations.to_plain(length) for name, length in lengths.items()}
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _settle_facts(models: Models, df: DataFrame, label: str | None, said: Mapping[str, Any]) -> Facts:

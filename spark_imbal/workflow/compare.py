@@ -34,7 +34,7 @@ from spark_imbal.workflow.preparing import Preparer, gather_table_facts
 from spark_imbal.workflow.recipes import PLAIN, Recipe, Task
 from spark_imbal.workflow.splits import FOLDS
 from spark_imbal.workflow.trial_folds import TrialFolds
-from spark_imbal.workflow.trials import Contest
+from spark_imbal.workflow.trials import Contest, Trial
 
 
 def compare(
@@ -137,48 +137,82 @@ def compare(
     )
     history = _check_history(entityCols=entityCols, valueCols=valueCols, windows=windows)
     require_batch(df, "A comparison")
-    events = df
-    with explain_changes(), ExitStack() as table_cache, Preparer(events) as preparer, ExitStack() as caches:
-        table_cache.enter_context(keep_cached(events))
-        known = take_known(events, facts)
-        df = labelled_rows(known.rows, labelCol, handleInvalid)
-        counts = class_counts(df, labelCol, known=[positiveLabel])
-        if min(counts.values()) < numFolds:
-            raise ImbalError(
-                f"Each of {numFolds} folds needs a row of every class, but the counts are {counts}. Use fewer folds."
-            )
-        names = None if inputCols is None else list(inputCols)
-        codes = FEATURES["categoricalCols"].check("categoricalCols", categoricalCols) if categoricalCols else None
-        if history and not names and featuresCol not in df.columns:
-            features = FeatureColumns((), (), ())  # The history is all that there is to learn from.
-        else:
-            features = feature_columns(df, names, featuresCol, codes, labelCol, idCol)
+
+    with explain_changes(), ExitStack() as table_cache, Preparer(df) as preparer, ExitStack() as caches:
+        table_cache.enter_context(keep_cached(df))
+        known = take_known(df, facts)
+        judged = labelled_rows(known.rows, labelCol, handleInvalid)
+        counts = _count_classes(judged, labelCol, positiveLabel, numFolds)
+
+        codes = _check_codes(categoricalCols)
+        features = _choose_features(judged, inputCols, featuresCol, codes, labelCol, idCol, bool(history))
         positive = positive_label(counts, positiveLabel)
-        if costs is not None:
-            COSTS.check("costs", costs)._grid(list(counts), positive)
-            require_amounts(df, costs._columns(), "costs")
+        _check_costs(costs, judged, list(counts), positive)
         said = facts.to_settings() | history
         task = Task(labelCol, list(features.order) or None, idCol, positive, costs, seed, categoricalCols=codes, **said)
 
         defaults = make_default_recipes(metric, beta, len(counts))
         given = {PLAIN: defaults[PLAIN], **_choose_recipes(recipes, defaults), **(extraRecipes or {})}
-        chosen = {name: _read_recipe(name, recipe, df) for name, recipe in given.items()}
+        chosen = {name: _read_recipe(name, recipe, judged) for name, recipe in given.items()}
 
-        rows = sum(counts.values())
-        fits_one_task = rows * len(features.order) <= LIMITS.values_in_partition and not features.vector
         # What is wrong with the task itself is refused here, and not listed as a failure of every recipe.
         plain = preparer.prepare(defaults[PLAIN].make_pipeline(task))
-        folds = TrialFolds(
-            task.make_splitter(), numFolds, known, handleInvalid, counts, fits_one_task, table_cache, caches
-        )
-        require_delay_for_rates(plain.stages[-1], df, task.facts)
+        require_delay_for_rates(plain.stages[-1], judged, task.facts)
+        is_light = _fits_one_task(counts, features)
+        folds = TrialFolds(task.make_splitter(), numFolds, known, handleInvalid, counts, is_light, table_cache, caches)
         folds.take(plain)
+
         cores = threading.Semaphore(count_cores(df.sparkSession))
         trials = Contest(preparer, folds, task, metric, beta, cores).run(chosen)
-    undefined = int(np.isnan(trials[PLAIN].values).sum())
-    if undefined and not trials[PLAIN].error:
-        warnings.warn(f"{metric} is undefined in {undefined} of {numFolds} folds, which are left out.", stacklevel=2)
+    _warn_of_undefined(trials[PLAIN], metric)
     return Comparison(trials, metric, task, known.pending, df.columns)
+
+
+def _count_classes(df: DataFrame, label: str, positive: Label | None, folds: int) -> dict[Label, int]:
+    counts = class_counts(df, label, known=[positive])
+    if min(counts.values()) < folds:
+        raise ImbalError(
+            f"Each of {folds} folds needs a row of every class, but the counts are {counts}. Use fewer folds."
+        )
+    return counts
+
+
+def _check_codes(names: Sequence[str] | None) -> list[str] | None:
+    if not names:
+        return None
+    return list(FEATURES["categoricalCols"].check("categoricalCols", names))
+
+
+def _choose_features(
+    df: DataFrame,
+    inputs: Sequence[str] | None,
+    vector: str,
+    codes: list[str] | None,
+    label: str,
+    key: str | None,
+    has_history: bool,
+) -> FeatureColumns:
+    names = None if inputs is None else list(inputs)
+    if has_history and not names and vector not in df.columns:
+        return FeatureColumns()  # The history is all that there is to learn from.
+    return feature_columns(df, names, vector, codes, label, key)
+
+
+def _check_costs(costs: Costs | None, df: DataFrame, classes: list[Label], positive: Label | None) -> None:
+    if costs is not None:
+        COSTS.check("costs", costs)._grid(classes, positive)
+        require_amounts(df, costs._columns(), "costs")
+
+
+def _fits_one_task(counts: dict[Label, int], features: FeatureColumns) -> bool:
+    return not features.vector and sum(counts.values()) * len(features.order) <= LIMITS.values_in_partition
+
+
+def _warn_of_undefined(plain: Trial, metric: str) -> None:
+    undefined = int(np.isnan(plain.values).sum())
+    if undefined and not plain.error:
+        folds = len(plain.values)
+        warnings.warn(f"{metric} is undefined in {undefined} of {folds} folds, which are left out.", stacklevel=3)
 
 
 def _list_estimators(*groups: Any) -> list[Estimator]:

@@ -97,11 +97,8 @@ def monitor(
     assert facts.time is not None
     every = durations.DURATION.check("every", every)
     scored = ensure_scored(model, watched, df, events)
-    if events is not None and watched.history:
-        if reference is not None and not watched.has_history(reference):
-            reference = ensure_scored(model, watched, reference, events)
-        elif watched.has_history(df):
-            warn_of_unused("events", "the rows have their history already")
+    reference = _give_history(reference, model, watched, df, events)
+
     length = _measure_period(scored, facts.time, every)
     until = _read_time(scored, facts.time, "end", end)
     present = _read_time(scored, facts.time, "asOf", asOf)
@@ -115,7 +112,7 @@ def monitor(
     with keep_cached(_select_used(scored, watched, facts)) as rows:
         timeline, last = _survey_times(rows, facts, length, until)
         if present is None:
-            present = find_present(rows, facts.time, last if until is None else until)
+            present = find_present(rows, facts.time, last)
         period = free_name(rows, "imbal_period")
         numbered = add_period(rows, period, facts.read_time(rows), timeline)
         sums = sum_periods(numbered, column(period), watched, found_facts, present)
@@ -127,9 +124,9 @@ def monitor(
             drifts = drift_by_period(model, numbered, column(period), reference)
             moves = _find_moves(drifts, rows, facts.time, timeline, watched, notes)
 
-    table = tabulate_periods(sums, timeline, watched.actions if watched.action in scored.columns else [])
-    findings = [*monitor_findings.check_rows(table, timeline), *moves, *monitor_findings.check_labels(table)]
-    findings.sort(key=lambda finding: finding.period)
+    actions = watched.actions if watched.action in scored.columns else []
+    table = tabulate_periods(sums, timeline, actions)
+    findings = _list_findings(table, timeline, moves)
     notes += _note_limits(sums, timeline, watched, found_facts, present)
     about = _describe_task(model, watched, facts, every, timeline)
     return MonitorTable.of(Watch(_add_findings(table, findings), timeline, findings, notes, about))
@@ -148,6 +145,19 @@ def _settle_facts(model: ml.Transformer, df: DataFrame, said: dict[str, Any]) ->
             fix="Give timeCol.",
         )
     return facts
+
+
+def _give_history(
+    reference: DataFrame | None, model: ml.Transformer, watched: Watched, df: DataFrame, events: DataFrame | None
+) -> DataFrame | None:
+    """The reference, with the history that it lacks. It warns of events that neither it nor ``df`` needs."""
+    if events is None or not watched.history:
+        return reference
+    if reference is not None and not watched.has_history(reference):
+        return ensure_scored(model, watched, reference, events)
+    if watched.has_history(df):
+        warn_of_unused("events", "the rows have their history already")
+    return reference
 
 
 def _measure_period(df: DataFrame, name: str, every: durations.Duration) -> float:
@@ -211,7 +221,7 @@ def _select_used(df: DataFrame, watched: Watched, facts: Facts) -> DataFrame:
 
 
 def _survey_times(df: DataFrame, facts: Facts, every: float, until: float | None) -> tuple[Timeline, float]:
-    """The periods, and the time of the last row."""
+    """The periods, and the last time that the table covers: ``until``, or else that of its last row."""
     assert facts.time is not None
     calendar = make_calendar(df, facts.time)
     time = facts.read_time(df)
@@ -219,9 +229,10 @@ def _survey_times(df: DataFrame, facts: Facts, every: float, until: float | None
     if not rows and until is not None:
         raise ImbalError(f"The table has no row before {calendar.write(until)}. Check the input and its filters.")
     require_times(facts.time, rows, timed)
-    if until is None:
-        until = last + _find_tick(df, facts.time, default=0)
-    return Timeline.lay_out(calendar, every, first, last, until), last
+    if until is not None:
+        return Timeline.lay_out(calendar, every, first, last, until), until
+    end = last + _find_tick(df, facts.time, default=0)
+    return Timeline.lay_out(calendar, every, first, last, end), last
 
 
 def _find_moves(
@@ -245,6 +256,11 @@ def _find_moves(
         for place in monitor_findings.list_calendar_swings(moves, timeline):
             del moves[place]
     return [each for place in moves for each in monitor_findings.describe_moves(place, moves[place], watched.history)]
+
+
+def _list_findings(table: pd.DataFrame, timeline: Timeline, moves: list[Concern]) -> list[Concern]:
+    findings = [*monitor_findings.check_rows(table, timeline), *moves, *monitor_findings.check_labels(table)]
+    return sorted(findings, key=lambda finding: finding.period)
 
 
 def _add_findings(table: pd.DataFrame, findings: Sequence[Concern]) -> pd.DataFrame:
