@@ -189,7 +189,8 @@ class Classifier(Stage, Estimator):
         is_costly = MADE in beside or (bool(find_history(rows)) and not self._reads_cache and not is_cached(dataset))
         count = partial(self._count_table, rows, schema, facts, invalid, beside)
         roles = (schema.id, repr(features), weight, self.getPositiveLabel(), facts, invalid, self._takes_held)
-        with keep_cached(rows) if is_costly else nullcontext():
+        cache = keep_cached(rows) if is_costly else nullcontext()
+        with cache:
             yield memo.take(count, "table", dataset, tuple(identity), tuple(beside), roles)
 
     def _count_table(

@@ -84,7 +84,7 @@ def _read_levels(features: FeatureColumns) -> dict[int, list[str]]:
 def encoder_inputs(df: DataFrame, encoder: Encoder, names: Sequence[str], training: bool = False) -> list[Any]:
     """``names`` are the columns of ``df`` that hold the encoder's features, with the types of training."""
     inputs = [replace(each, column=name) for each, name in zip(list_inputs(encoder), names)]
-    if training:
-        # The numbers' units are not chosen yet, so they must not be rounded.
-        inputs = [Number(each.column) if isinstance(each, Number) else each for each in inputs]
+    for place, each in enumerate(inputs):
+        if training and isinstance(each, Number):
+            inputs[place] = Number(each.column)  # Its unit is not chosen yet, so it must not be rounded.
     return deliver(df, inputs).columns

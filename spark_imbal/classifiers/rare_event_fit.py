@@ -200,7 +200,8 @@ class RareEventFit:
     def _choose_features(self, encoder: DerivedEncoder, rows: pa.Table, problem: Problem) -> FoldedFeatures:
         """The folds, and an encoder with its vocabularies, scales and derived columns. The rates are still to come."""
         folds = self._choose_folds(rows)
-        sharers = rows[GROUP if folds.counts_groups else "key"].to_numpy()
+        shared_by = GROUP if folds.counts_groups else "key"
+        sharers = rows[shared_by].to_numpy()
         encoder = choice.choose_vocabularies_and_scales(encoder, get_inputs(rows, encoder), sharers)
         encoder = replace(encoder, rated_words=[index for index in encoder.rated_words if index not in self.unrated])
         features = FoldedFeatures(encoder, folds, number_rated_classes(self.census.real_rows))

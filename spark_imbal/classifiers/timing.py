@@ -128,7 +128,8 @@ def _hash_groups(keyed: DataFrame, name: str, seed: int) -> Any:
         return F.when(group.isNull(), F.col("key")).otherwise(F.xxhash64(group, F.lit(seed)))
     groups = keyed.read(name)
     # Spark's literal is an int if it fits one.
-    seeds = np.full(len(groups), seed, dtype=np.int32 if -(2**31) <= seed < 2**31 else np.int64)
+    kind = np.int32 if -(2**31) <= seed < 2**31 else np.int64
+    seeds = np.full(len(groups), seed, dtype=kind)
     return np.where(flags(groups.is_null()), keyed.read("key").to_numpy(), hash_rows([groups, seeds], len(groups)))
 
 

@@ -84,8 +84,11 @@ class Training:
     def reader(self, grid: list[list[Cost]] | None = None) -> Callable[[pa.Table], Block]:
         """The function from rows of ``frame`` to a block. A grid of costs names the user's columns."""
         if grid is not None:
-            grid = [[self.table.names[cost] if isinstance(cost, str) else cost for cost in row] for row in grid]
+            grid = [list(map(self._name_inside, row)) for row in grid]
         return share_reading(self.frame, self.memo, read_block, self.encoder, grid)
+
+    def _name_inside(self, cost: Cost) -> Cost:
+        return self.table.names[cost] if isinstance(cost, str) else cost
 
     @property
     def least_sample_rates(self) -> np.ndarray:

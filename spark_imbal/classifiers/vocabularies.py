@@ -86,5 +86,7 @@ def name_slots(state: FittedClassifier, features: FeatureColumns, sample: list[p
     vocabularies = {}
     for slot, words in encoder.vocabularies.items():
         counts = (rows[:, slot, None] == np.arange(len(words))).sum(axis=0)
-        vocabularies[slot] = [word if counts[code] >= HANDFUL else str(code) for code, word in enumerate(words)]
+        vocabularies[slot] = list(words)
+        for code in np.flatnonzero(counts < HANDFUL):
+            vocabularies[slot][code] = str(code)
     return replace(state, slotNames=names, encoder=replace(encoder, vocabularies=vocabularies))

@@ -203,7 +203,8 @@ def _agree_on(setting: str, values: list[Any]) -> Any:
     """The one value that all give, or None. "1w" and "7d" are one delay."""
     distinct = {}
     for value in reversed(values):
-        distinct[durations.measure_as_given(value) if setting == "labelDelay" else value] = value
+        meaning = durations.measure_as_given(value) if setting == "labelDelay" else value
+        distinct[meaning] = value
     if len(distinct) > 1:
         raise ImbalError(
             f"There are {listed(sorted(distinct.values(), key=str))} as {setting}, but it is a fact about the table,"

@@ -132,7 +132,8 @@ class FittedClassifier(Fitted):
 
     def _average(self, values: list[Any], score: Callable[[Matrix], np.ndarray]) -> np.ndarray:
         """The encoder reads NumPy's numbers as well as Arrow's, and converting them costs a request dearly."""
-        return self.encoder.average(values[0] if self.encoder.is_vector else values, score)
+        columns = values[0] if self.encoder.is_vector else values
+        return self.encoder.average(columns, score)
 
     def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         return rules.decide_likeliest(list(probabilities.T), self.positive)

@@ -99,12 +99,13 @@ def describe_values(tag: HistoryTag, numbers: Iterable[float]) -> list[str]:
         template = wording.value
         if number < 0 and wording.below_zero:
             template = wording.below_zero
+        length = _write_length(abs(number), tag) if "{length}" in template else ""
         return template.format(
             **parts,
             number=_write_number(number),
-            s="" if number == 1 else "s",
+            s=_write_plural(number),
             percent=f"{_write_number(100 * number)}%",
-            length=_write_length(abs(number), tag) if "{length}" in template else "",
+            length=length,
         )
 
     return [describe(number) for number in numbers]
@@ -139,7 +140,11 @@ def _write_length(length: float, tag: HistoryTag) -> str:
     """``length`` is in seconds, or in the units of a time column of numbers."""
     if tag.clock != "number":
         return durations.describe_length(length * durations.SECOND)
-    return f"{_write_number(length)} {tag.timeCol!r} unit{'' if length == 1 else 's'}"
+    return f"{_write_number(length)} {tag.timeCol!r} unit{_write_plural(length)}"
+
+
+def _write_plural(number: float) -> str:
+    return "" if number == 1 else "s"
 
 
 def _write_number(number: float) -> str:

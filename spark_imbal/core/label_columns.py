@@ -52,7 +52,8 @@ def read_labels(held: Held, name: str, role: str = "labelCol") -> pa.Array:
     encoded = labels.dictionary_encode()
     stored = encoded.dictionary.to_pylist()
     kept = merge_accents(dict.fromkeys(stored, 0))
-    spellings = [each if each in kept else unicodedata.normalize("NFC", each) for each in stored]
+    merged = {each: unicodedata.normalize("NFC", each) for each in stored if each not in kept}
+    spellings = [merged.get(each, each) for each in stored]
     return pa.array(spellings, pa.string()).take(encoded.indices)
 
 
@@ -179,8 +180,13 @@ def respell_accents(label: Column, classes: Sequence[str]) -> Column:
 
 
 def pick(index: Column, classes: list[Label]) -> Column:
-    """The class at each index, as a prediction: numeric labels become doubles, as Spark's evaluators require."""
+    """The class at each index, as a prediction."""
     require_distinct_doubles(classes)
-    if not isinstance(classes[0], (str, bool)):
-        classes = [float(label) for label in classes]
-    return F.get(F.array(*map(F.lit, classes)), index)
+    return F.get(F.array(*map(F.lit, list_predictions(classes))), index)
+
+
+def list_predictions(classes: list[Label]) -> list[Label]:
+    """Each class as a prediction: numeric labels become doubles, as Spark's evaluators require."""
+    if isinstance(classes[0], (str, bool)):
+        return classes
+    return [float(label) for label in classes]

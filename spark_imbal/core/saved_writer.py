@@ -68,8 +68,9 @@ class StageWriter:
         # Spark's reader uses these uids only to find the folders. Each stage's true uid is in its own metadata.
         uids = [f"{stage.uid}_{self._time}" for stage in pipeline.stages]
         names = [name_stage_folder(uid, index, len(uids)) for index, uid in enumerate(uids)]
+        kind = "PipelineModel" if pipeline.is_fitted else "Pipeline"
         return {
-            "class": "pyspark.ml.pipeline." + ("PipelineModel" if pipeline.is_fitted else "Pipeline"),
+            "class": f"pyspark.ml.pipeline.{kind}",
             "timestamp": self._time,
             "uid": pipeline.uid,
             "paramMap": {"stageUids": uids, "language": "Python"},

@@ -168,7 +168,9 @@ def find_zone(name: str) -> tzinfo:
     if offset := _OFFSET.fullmatch(name):
         sign, hours, minutes, seconds = offset.groups("0")
         size = timedelta(hours=int(hours), minutes=int(minutes), seconds=int(seconds))
-        return timezone(-size if sign == "-" else size)
+        if sign == "-":
+            size = -size
+        return timezone(size)
     try:
         return ZoneInfo(name)
     except ZoneInfoNotFoundError:

@@ -62,7 +62,8 @@ def sample_and_mark(sample: Callable[[DataFrame], DataFrame], df: DataFrame) -> 
     if flagged is None:
         return sample(df).drop(MADE).alias(_GROWN)
     # The flag lies beneath the user's cache, which therefore does not serve the flagged rows.
-    with keep_cached(flagged) if is_cached(df) else nullcontext():
+    cache = keep_cached(flagged) if is_cached(df) else nullcontext()
+    with cache:
         return mark_as_sampled(sample(flagged))
 
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from spark_imbal.core.held import Held
 from spark_imbal.core.schema import column, sql_for_column
@@ -40,7 +40,11 @@ def rename_columns(df: DataFrame, names: Sequence[str]) -> DataFrame:
     # Columns that share a name cannot be selected by it.
     if isinstance(df, Held) or len({name.lower() for name in old}) < len(old):
         return df.toDF(*names)
-    return df.select(*[column(was) if was == now else column(was).alias(now) for was, now in zip(old, names)])
+    return df.select(*map(_rename_column, old, names))
+
+
+def _rename_column(was: str, now: str) -> Column:
+    return column(was) if was == now else column(was).alias(now)
 
 
 def pick_columns(df: DataFrame, names: Iterable[str], *expressions: str) -> DataFrame:

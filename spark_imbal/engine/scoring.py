@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from spark_imbal.core.cost_columns import guard_amounts
 from spark_imbal.core.held import Held
 from spark_imbal.core.inputs import Amount, Input, Score, select_score
-from spark_imbal.core.label_columns import class_tag, pick, tagged_classes, write_tag
+from spark_imbal.core.label_columns import class_tag, list_predictions, pick, tagged_classes, write_tag
 from spark_imbal.core.labels import Label
 from spark_imbal.core.platform import warn_if_unsupported
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
@@ -93,8 +93,7 @@ def _to_array(output: Output, result: Any) -> pa.Array:
     assert output.tag is not None
     if output.kind == "decision":
         places = pa.array(result, from_pandas=True).cast(pa.int32())
-        classes = [label if isinstance(label, (str, bool)) else float(label) for label in output.tag.classes]
-        return pa.array(classes).take(places)
+        return pa.array(list_predictions(output.tag.classes)).take(places)
     if output.kind == "score" and output.tag.positive is not None:
         return pa.array(result[:, output.tag.positive], from_pandas=True)
     is_sparse = np.zeros(len(result), dtype=bool)
@@ -268,7 +267,7 @@ def _put_columns(df: DataFrame, columns: Mapping[str, Column]) -> DataFrame:
     added = [value for name, value in columns.items() if name not in present]
     if len(added) == len(columns):
         return df.select("*", *added)
-    kept = [columns[name] if name in columns else column(name) for name in present]
+    kept = [columns.get(name, column(name)) for name in present]
     return df.select(*kept, *added)
 
 

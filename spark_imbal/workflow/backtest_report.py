@@ -54,6 +54,7 @@ def render_backtest(
         )
     place, latest = max(measured, key=lambda pair: (pair[1].byClass["support"].all(), pair[0]))
     starts = pd.Index(write_times(trial.periods["start"]), name="period")
+    actions = None if trial.actions is None else hide_small_actions(trial.actions)
     over_time = OverTime(
         verdict=trial.verdict,
         metric=trial.metric,
@@ -64,7 +65,7 @@ def render_backtest(
         featured=featured,
         detailed=starts[place],
         cluster=trial._settings.get("clusterCol"),
-        actions=None if trial.actions is None else hide_small_actions(trial.actions),
+        actions=actions,
         actions_by_period=_tabulate_actions(trial, featured, starts),
         promises=_tabulate_promises(trial, starts),
         promise_lines=trial._describe_promises(),

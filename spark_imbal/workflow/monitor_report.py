@@ -96,7 +96,8 @@ def _add_legend(ax: Axes) -> None:
 
 def _lay_out_time(table: pd.DataFrame, starts: list[str], ax: Axes) -> Axes:
     """Name some of the periods, and mark beneath the plot those that need a look."""
-    ax.set_ylim(0, 1.05 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1)
+    top = 1.05 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1
+    ax.set_ylim(0, top)
     ax.set_axisbelow(True)
     for run in find_runs(np.flatnonzero(table["attention"] != "").tolist()):
         ax.axvspan(run[0] - 0.5, run[-1] + 0.5, -0.035, -0.005, color="C4", linewidth=0, clip_on=False)

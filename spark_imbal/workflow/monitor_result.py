@@ -45,7 +45,8 @@ class Watch:
             return "The period needs a look." if flagged else "Nothing needs a look."
         if not flagged:
             return f"None of the {periods:,} periods needs a look."
-        return f"{flagged:,} of {periods:,} periods {'needs' if flagged == 1 else 'need'} a look."
+        verb = "needs" if flagged == 1 else "need"
+        return f"{flagged:,} of {periods:,} periods {verb} a look."
 
     def list_episodes(self) -> list[tuple[str, str]]:
         """When, and what. A finding that lasts for several periods is told once, in the words of the first."""

@@ -107,8 +107,9 @@ class Preparer:
         models = []
         rows = self._df
         for stage in stages:
-            models.append(stage.fit(rows) if isinstance(stage, ml.Estimator) else stage)
-            rows = models[-1].transform(rows)
+            model = stage.fit(rows) if isinstance(stage, ml.Estimator) else stage
+            models.append(model)
+            rows = model.transform(rows)
         self._caches.enter_context(keep_cached(rows))
         if will_learn:
             rows.count()  # This fills the cache, which fits that run side by side would each set out to do.

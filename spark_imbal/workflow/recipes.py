@@ -198,6 +198,7 @@ class Recipe(MethodSettings):
 
     def make_config(self, task: Task) -> dict[str, Any] | None:
         """The keys of a ``train`` configuration that builds this pipeline; None for costs that it cannot express."""
+        values = (task.valueCols or []) if task.entityCols else None
         config: dict[str, Any] = {
             "label": task.labelCol,
             "features": task.inputCols,
@@ -209,7 +210,7 @@ class Recipe(MethodSettings):
             "label_delay": task.labelDelay,
             "label_time": task.labelTimeCol,
             "entities": task.entityCols and [PAIR.join(_list_parts(entity)) for entity in task.entityCols],
-            "values": (task.valueCols or []) if task.entityCols else None,
+            "values": values,
             "windows": task.windows,
             "method": self.method,
         }

@@ -93,7 +93,8 @@ def _score_stream(
     place = len(plan.before)
     for stage in stages[:place]:
         stream = stage.transform(stream)
-    stream = attach_stored_history(stream, plan, address if isinstance(address, Store) else Store(address))
+    store = address if isinstance(address, Store) else Store(address)
+    stream = attach_stored_history(stream, plan, store)
     for stage in stages[place + 1 :]:
         stream = stage.transform(stream)
     return stream

@@ -182,7 +182,8 @@ def time_split(
 
 def _list_times(at: Any) -> list[Any]:
     """One time or several, as a list of text, dates, datetimes and numbers."""
-    times = [_to_plain_time(each) for each in (at if np.ndim(at) else [at])]
+    given = at if np.ndim(at) else [at]
+    times = list(map(_to_plain_time, given))
     if not times or not all(isinstance(each, (str, date)) or is_number(each) for each in times):
         raise ImbalError(f"at must be a time or a list of times, such as '2024-01-31', but is {at!r}.")
     return times

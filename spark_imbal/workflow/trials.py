@@ -185,7 +185,8 @@ class Contest:
         prepared, folds = self._setups.take(partial(self._set_up, recipe), attempt)
         train, _ = folds[number]
         # A fit in Spark is spread over the cluster already, and a user's estimator may not bear two at once.
-        with self.cores if isinstance(train, Held) else attempt.turn:
+        turn = self.cores if isinstance(train, Held) else attempt.turn
+        with turn:
             if attempt.trial.error or self._is_over.is_set():
                 return
             with attempt.timed(), prepared.fit_in_phases(train, profiles=False, memo=memo) as fit:
@@ -217,7 +218,8 @@ class Contest:
         by_fold = []
         for part in parts:
             scored = count_scores(select_narrow(part, columns), evaluation.positiveLabel)
-            by_fold.append(compute_metrics(scored, rank(scored) if scored.score else None, self.beta)[self.metric])
+            ranking = rank(scored) if scored.score else None
+            by_fold.append(compute_metrics(scored, ranking, self.beta)[self.metric])
         return evaluation, by_fold
 
     def _measure_in_spark(self, parts: list[DataFrame], arguments: dict[str, Any]) -> tuple[Evaluation, list[float]]:

@@ -134,7 +134,8 @@ class GivenThreshold(FittedThreshold):
                 f"The scores in {name!r} are from 0 to 1, so a threshold of {threshold:g} would treat all rows alike.",
                 fix="Give one in that range.",
             )
-        return cls(tag.classes, tag.positiveLabel, name, [tag.positive if is_vector else 1], threshold)
+        slot = tag.positive if is_vector else 1
+        return cls(tag.classes, tag.positiveLabel, name, [slot], threshold)
 
     @property
     def is_plain_rule(self) -> bool:

@@ -115,8 +115,9 @@ def _mark(df: DataFrame, name: str, key: str, time: float | None) -> DataFrame:
     if isinstance(df, Held):
         own = df.schema[name]
         return df.with_column(T.StructField(name, own.dataType, own.nullable, metadata), df.read(name))
-    marked = column(name).alias(name, metadata=metadata)
-    return df.select(*[marked if each == name else column(each) for each in df.columns])
+    columns = list(map(column, df.columns))
+    columns[df.columns.index(name)] = column(name).alias(name, metadata=metadata)
+    return df.select(*columns)
 
 
 def find_whole_until(df: DataFrame, name: str) -> float:

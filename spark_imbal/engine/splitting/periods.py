@@ -114,8 +114,7 @@ def read_boundaries(df: DataFrame, name: str, at: Sequence[Any], setting: str = 
             raise ImbalError(f"Column {name!r} holds {wanted}, so {setting} must too, but it has {each!r}.")
     if clock == "number":
         return [float(each) for each in at]
-    written = [each.isoformat() if isinstance(each, date) else each for each in at]
-    row = df.sparkSession.range(1).select(*[F.lit(each).alias(f"at{place}") for place, each in enumerate(written)])
+    row = df.sparkSession.range(1).select(*[_to_literal(each).alias(f"at{place}") for place, each in enumerate(at)])
     zone = read_session_zone(df.sparkSession)
     times = row.select(*[read_times(row, each, clock, zone) for each in row.columns]).collect()[0]
     for each, time in zip(at, times, strict=True):
@@ -124,6 +123,12 @@ def read_boundaries(df: DataFrame, name: str, at: Sequence[Any], setting: str = 
                 f"{setting} has {each!r}, which is no time.", fix="Write 2024-01-31 or 2024-01-31 12:00:00."
             )
     return list(times)
+
+
+def _to_literal(time: Any) -> Column:
+    if isinstance(time, date):
+        return F.lit(time.isoformat())
+    return F.lit(time)
 
 
 def find_starts(df: DataFrame, facts: Facts, conditions: Sequence[Any]) -> list[float]:
