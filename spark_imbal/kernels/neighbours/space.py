@@ -1,6 +1,5 @@
 """The space in which distances are measured: which columns count, their scales, and what stands in for a gap."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -186,11 +185,12 @@ def _common_unit(deviations: np.ndarray) -> float:
 
 def medians(numbers: np.ndarray) -> np.ndarray:
     """The median of each column's finite values, and 0 where it has none."""
-    if np.isfinite(numbers).all():
+    is_finite = np.isfinite(numbers)
+    if is_finite.all():
         return np.median(numbers, axis=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # A column may be all gaps.
-        return np.nan_to_num(np.nanmedian(np.where(np.isfinite(numbers), numbers, np.nan), axis=0))
+    known = np.where(is_finite, numbers, np.nan)
+    known[:, ~is_finite.any(axis=0)] = 0
+    return np.nanmedian(known, axis=0)
 
 
 def _mode(codes: np.ndarray) -> int:
