@@ -58,10 +58,15 @@ def sql_for_shortlist(draws: Sequence[list[Allocation]], salts: Sequence[int]) -
 
 def draw_rows(rows: Keyed, draws: Sequence[int], replacement: Sequence[bool]) -> DataFrame:
     """``draws[c]`` rows of each cohort c, drawn uniformly."""
-    allocations = allocate_draws(rows.table.sizes.tolist(), draws, replacement, rows.salt)
-    allocated = with_allocation(rows, allocations, "times")
-    most = max(max(values) for values, _ in allocations)
-    taken = allocated.where(read_column(allocated, "times") > 0)
+    taken, most = count_draws(rows, draws, replacement)
     if most <= 1:
         return taken
     return replicate(taken, "times", most)
+
+
+def count_draws(rows: Keyed, draws: Sequence[int], replacement: Sequence[bool]) -> tuple[DataFrame, int]:
+    """The rows of ``draw_rows``, each once, with how often it is drawn in ``times``; and the most that any is."""
+    allocations = allocate_draws(rows.table.sizes.tolist(), draws, replacement, rows.salt)
+    allocated = with_allocation(rows, allocations, "times")
+    most = max(max(values) for values, _ in allocations)
+    return allocated.where(read_column(allocated, "times") > 0), most

@@ -230,9 +230,20 @@ def replicate(frame: DataFrame, times: str, most: int) -> DataFrame:
         return frame.take(places).with_column("copy", copies)
     if most <= LIMITS.copies_at_once:
         return frame.selectExpr("*", f"explode(sequence(0L, {times} - 1)) as copy")
-    # Many copies are made in runs, which a shuffle spreads over tasks.
-    runs = frame.selectExpr("*", f"explode(sequence(0L, {times} - 1, {LIMITS.copies_at_once}L)) as run")
-    tasks = int(np.clip(most // (_RUNS_IN_TASK * LIMITS.copies_at_once), *_TASKS_FOR_RUNS))
-    # A count given to repartition stops Spark from judging the runs by their small size and joining them again.
-    runs = runs.repartition(tasks, "key", "run")
+    runs = cut_into_runs(frame, times, most)
     return runs.selectExpr("*", f"explode(sequence(run, least(run + {LIMITS.copies_at_once}, {times}) - 1)) as copy")
+
+
+def cut_into_runs(frame: DataFrame, times: str, most: int) -> DataFrame:
+    """Each row once for every ``LIMITS.copies_at_once`` of its copies, with the number of their first in ``run``."""
+    size = LIMITS.copies_at_once
+    if isinstance(frame, Held):
+        places, numbers = spread(np.ceil(frame.read(times).to_numpy() / size).astype(np.int64))
+        return frame.take(places).with_column("run", numbers * size)
+    runs = frame.selectExpr("*", f"explode(sequence(0L, {times} - 1, {size}L)) as run")
+    if most <= size:
+        return runs
+    # A shuffle spreads one row's runs over tasks.
+    tasks = int(np.clip(most // (_RUNS_IN_TASK * size), *_TASKS_FOR_RUNS))
+    # A count given to repartition stops Spark from judging the runs by their small size and joining them again.
+    return runs.repartition(tasks, "key", "run")

@@ -118,6 +118,17 @@ def test_shrinkage_adds_imbalanced_learns_noise():
     assert np.abs(np.corrcoef(noise.T) - np.eye(3)).max() < 0.06 and len(set(made.x0)) == 3950
 
 
+def test_smoothed_copies_are_the_same_however_they_are_cut_into_runs(spark):
+    table = blobs((60, 4))
+    sampler = si.RandomOverSampler(inputCols=names(), idCol="id", shrinkage=1)
+    whole = resample(sampler, table).x0
+    with LIMITS.changed(copies_at_once=3):
+        held = resample(sampler, table).x0
+        in_spark = sampler.transform(spark.createDataFrame(table)).toPandas().x0
+    assert whole.nunique() == 120
+    assert sorted(held) == sorted(in_spark) == sorted(whole)
+
+
 def test_a_random_over_sampler_gets_features_only_with_shrinkage():
     task, chosen = Task("label", names()), {"inputCols": ["x0"]}
     for settings, expected in [(chosen, [None, ["x0"]]), ({"shrinkage": 1}, [names(), names()])]:
