@@ -18,6 +18,7 @@ from spark_imbal.core.labels import (
     Label,
     checked_counts,
     list_accent_spellings,
+    list_predictions,
     merge_accents,
     require_distinct_doubles,
 )
@@ -183,10 +184,3 @@ def pick(index: Column, classes: list[Label]) -> Column:
     """The class at each index, as a prediction."""
     require_distinct_doubles(classes)
     return F.get(F.array(*map(F.lit, list_predictions(classes))), index)
-
-
-def list_predictions(classes: list[Label]) -> list[Label]:
-    """Each class as a prediction: numeric labels become doubles, as Spark's evaluators require."""
-    if isinstance(classes[0], (str, bool)):
-        return classes
-    return [float(label) for label in classes]

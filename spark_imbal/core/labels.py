@@ -80,6 +80,13 @@ def spelled_nearly_alike(labels: Iterable[Label]) -> list[Label]:
     return next((alike for alike in spellings.values() if len(alike) > 1), [])
 
 
+def list_predictions(classes: list[Label]) -> list[Label]:
+    """Each class as a prediction: numeric labels become doubles, as Spark's evaluators require."""
+    if isinstance(classes[0], (str, bool)):
+        return classes
+    return [float(label) for label in classes]
+
+
 def require_distinct_doubles(labels: list[Label]) -> None:
     """Refuse numeric labels that a prediction, which is a double, could not tell apart. They must be sorted."""
     for first, second in pairwise(label for label in labels if not isinstance(label, str)):

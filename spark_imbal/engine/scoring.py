@@ -16,8 +16,8 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from spark_imbal.core.cost_columns import guard_amounts
 from spark_imbal.core.held import Held
 from spark_imbal.core.inputs import Amount, Input, Score, select_score
-from spark_imbal.core.label_columns import class_tag, list_predictions, pick, tagged_classes, write_tag
-from spark_imbal.core.labels import Label
+from spark_imbal.core.label_columns import class_tag, pick, tagged_classes, write_tag
+from spark_imbal.core.labels import Label, list_predictions
 from spark_imbal.core.platform import warn_if_unsupported
 from spark_imbal.core.schema import column, is_vector_type, require_columns, require_free
 from spark_imbal.core.servable import Arithmetic, Formula, Output, Servable, Settings

@@ -11,7 +11,7 @@ import pyarrow as pa
 from spark_imbal.core import values
 from spark_imbal.core.errors import ImbalError, hint, listed
 from spark_imbal.core.inputs import Amount, Category, Input, Number, Prediction, Score, Time, Vector, select_score
-from spark_imbal.core.labels import Label
+from spark_imbal.core.labels import Label, list_predictions
 from spark_imbal.core.servable import Output
 from spark_imbal.kernels import arrays
 
@@ -241,8 +241,8 @@ def _index_decisions(decisions: np.ndarray) -> np.ndarray:
 
 
 def _pick_labels(classes: list[Label], decisions: np.ndarray) -> np.ndarray:
-    """The class of each decision, and None for no decision. Numeric labels are predicted as doubles, as in Spark."""
-    labels = classes if isinstance(classes[0], (str, bool)) else [float(label) for label in classes]
+    """The class of each decision, and None for no decision."""
+    labels = list_predictions(classes)
     if np.isnan(decisions).any():
         return np.array([*labels, None], dtype=object)[_index_decisions(decisions)]
     dtype = object if isinstance(classes[0], str) else None
