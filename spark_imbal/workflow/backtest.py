@@ -156,12 +156,14 @@ def backtest(
         plan, classes = _make_plan(named, df, facts, request, positiveLabel, handleInvalid == "skip")
         if costs is not None:
             costs._grid(classes, plan.positive)  # This refuses costs that do not suit the classes.
-        notes = _warn_of([*plan.list_doubts(), *plan.list_gaps()])
+        doubts = plan.list_doubts()
+        gaps = plan.list_gaps()
+        _warn_of([*doubts, *gaps])
         trials = Trials(df, facts, plan.reach.present, classes, plan.positive, metric, measures, rest, caches)
         outcomes = _run(named, plan, trials)
         failures = _describe_failures(outcomes)
         scored = trials.unite([each for by_period in zip(*outcomes.values()) for each in by_period])
-    notes += _warn_of(failures)
+    _warn_of(failures)
 
     return Backtest(
         periods=plan.tabulate(),
@@ -171,8 +173,8 @@ def backtest(
         scored=scored,
         metric=metric,
         baseline=[*plan.fitted, *plan.recipes][0],
-        notes=[*notes, *plan.list_omissions()],
-        doubts=plan.list_doubts(),
+        notes=[*doubts, *gaps, *failures, *plan.list_omissions()],
+        doubts=doubts,
         facts=facts,
         given=named,
         columns=df.columns,
@@ -180,11 +182,9 @@ def backtest(
     )
 
 
-def _warn_of(notes: list[str]) -> list[str]:
-    """The notes, once each has been given as a warning."""
+def _warn_of(notes: list[str]) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=3)
-    return notes
 
 
 def _record_settings(trials: Trials, timing: Mapping[str, Any], cooldown: Any) -> dict[str, Any]:
